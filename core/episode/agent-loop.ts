@@ -1,0 +1,75 @@
+/** The one agent loop: a turn, its calls in parallel, their observations, until an answer or a limit. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { Lease } from "../environment/lease.ts"
+import type { Fault } from "../errors.ts"
+import { converse } from "./conversation.ts"
+import type { ChatEngine, Sampling, TokenEngine } from "./engine.ts"
+import type { Stop } from "./episode.ts"
+import type { Sequence } from "./ledger.ts"
+import type { Message, Observation } from "./messages.ts"
+import { answerCall, shorten } from "./tool-calls.ts"
+
+/** Filled in as the episode goes, so that a fault or a cancellation still shows how far it got. */
+export class Transcript {
+  readonly messages: Array<Message> = []
+  sequences: () => Array<Sequence> = () => []
+  /** Only ever text that the policy sampled. */
+  answer = ""
+  toolErrors = 0
+}
+
+export interface Player {
+  readonly engine: TokenEngine | ChatEngine
+  readonly sampling: Sampling
+  readonly seed: number
+}
+
+export const play = Effect.fnUntraced(function* (
+  lease: Lease,
+  { engine, sampling, seed }: Player,
+  transcript: Transcript,
+  onWait: (what: string) => void,
+): Effect.fn.Return<Stop, Fault> {
+  const { instruction, limits } = lease.spec
+  const tools = [...lease.tools.values()]
+  transcript.messages.push(...instruction)
+  const conversation = yield* converse(engine, { instruction, tools, sampling, seed, tokens: limits.tokens })
+  transcript.sequences = conversation.sequences
+
+  // Only the agent's calls use its time: a busy engine is not its doing.
+  let secondsLeft = limits.seconds
+  let observations: Array<Observation> = []
+  for (let turns = 0; turns < limits.turns; turns++) {
+    onWait("the engine")
+    const turn = yield* conversation.next(observations)
+    if (turn === null) return "token_limit"
+    const { content, tool_calls: calls = [] } = turn.reply
+    transcript.messages.push(turn.reply)
+    transcript.answer = content.trim()
+    if (turn.cutShort) return "token_limit"
+    if (calls.length === 0) return "answered"
+
+    onWait(`the tool ${calls.map((call) => call.function.name).find((name) => lease.tools.has(name))}`)
+    const seconds = Math.min(limits.toolSeconds, secondsLeft)
+    const [took, results] = yield* Effect.forEach(
+      calls,
+      (call, position) => Effect.map(answerCall(lease, call, position, seconds), (result) => ({ ...result, call })),
+      { concurrency: "unbounded" },
+    ).pipe(Effect.timed)
+    observations = results.map(({ call, text, isError }) => ({
+      role: "tool",
+      tool_call_id: call.id,
+      // Secrets go first: shortening could cut one in two.
+      content: (isError ? "Error: " : "") + shorten(lease.task.redact(text), limits.observationCharacters),
+    }))
+    transcript.messages.push(...observations)
+    transcript.toolErrors += results.filter(({ isError }) => isError).length
+
+    if (results.some(({ end }) => end)) return "tool_ended"
+    // A timer may fire a moment before the clock says that its time is up.
+    secondsLeft -= Duration.toSeconds(took)
+    if (secondsLeft < 0.005) return "time_limit"
+  }
+  return "turn_limit"
+})

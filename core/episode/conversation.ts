@@ -1,0 +1,103 @@
+/** One episode's side of an engine: it asks for turns within a budget of tokens, and keeps what they cost. */
+import * as Effect from "effect/Effect"
+import { describe, engineFault, type Fault } from "../errors.ts"
+import { report } from "../progress.ts"
+import { deriveSeed } from "../random.ts"
+import type { ChatEngine, Generation, Sampling, TokenEngine } from "./engine.ts"
+import { Ledger, type Sequence } from "./ledger.ts"
+import type { Message, Observation, PromptMessage, Reply, ToolSchema } from "./messages.ts"
+
+export interface Opening {
+  readonly instruction: ReadonlyArray<PromptMessage>
+  readonly tools: ReadonlyArray<ToolSchema>
+  readonly sampling: Sampling
+  readonly seed: number
+  /** The most tokens after the prompt, observations included. */
+  readonly tokens: number
+}
+
+export interface Turn {
+  readonly reply: Reply
+  readonly cutShort: boolean
+}
+
+export interface Conversation {
+  /** Shows the policy what its last calls returned. Gives `null` when no room is left for a turn. */
+  next(observations: ReadonlyArray<Observation>): Effect.Effect<Turn | null, Fault>
+  sequences(): Array<Sequence>
+}
+
+export const converse = (engine: TokenEngine | ChatEngine, opening: Opening): Effect.Effect<Conversation, Fault> =>
+  engine.kind === "tokens" ? inTokens(engine, opening) : Effect.sync(() => inMessages(engine, opening))
+
+const encoding = (encode: () => Int32Array) =>
+  Effect.try({ try: encode, catch: (error) => engineFault(`The conversation cannot be encoded: ${describe(error)}`) })
+
+const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Opening) {
+  const {
+    format,
+    format: { stopIds },
+  } = engine
+  const ledger = new Ledger(yield* encoding(() => format.prompt(opening.instruction, opening.tools)))
+  let turn = 0
+  let lastId = -1
+
+  const next = Effect.fnUntraced(function* (observations: ReadonlyArray<Observation>) {
+    const results = observations.map(({ content }) => content)
+    const observed = results.length > 0 ? yield* encoding(() => format.observation(results, lastId)) : new Int32Array()
+    const room = Math.min(opening.tokens - ledger.responseLength, engine.contextLength - 1 - ledger.length)
+    const maxTokens = Math.min(opening.sampling.maxTokens, room - observed.length)
+    if (maxTokens < 1) return null
+    ledger.addObserved(observed)
+
+    const seed = deriveSeed(opening.seed, ++turn)
+    const generation = yield* engine.generate({ ...opening.sampling, maxTokens, seed, stopIds, prompt: ledger.ids() })
+    if (generation === null) return null
+    const flaw = flawIn(generation, maxTokens, stopIds)
+    if (flaw) return yield* engineFault(`The engine returned ${flaw}.`)
+    ledger.addSampled(generation)
+    yield* report({ type: "tokens", count: generation.ids.length })
+
+    lastId = generation.ids.at(-1) ?? -1
+    const { content, reasoning, calls } = format.parse(generation.ids)
+    const toolCalls = calls.map((call, at) => ({ id: `call_${turn}_${at}`, type: "function" as const, function: call }))
+    const reply: Reply = {
+      role: "assistant",
+      content,
+      ...(reasoning ? { reasoning_content: reasoning } : {}),
+      ...(calls.length > 0 ? { tool_calls: toolCalls } : {}),
+    }
+    return { reply, cutShort: !stopIds.includes(lastId) }
+  })
+  return { next, sequences: () => [ledger.sequence()] } satisfies Conversation
+})
+
+function flawIn({ ids, logprobs }: Generation, maxTokens: number, stopIds: ReadonlyArray<number>): string | undefined {
+  if (ids.length === 0 || ids.length > maxTokens) return `${ids.length} tokens, when asked for 1 to ${maxTokens}`
+  if (logprobs && logprobs.length !== ids.length) return `${logprobs.length} log-probabilities for ${ids.length} tokens`
+  if (logprobs?.some((value) => !Number.isFinite(value))) return "a log-probability that is not finite"
+  if (ids.subarray(0, -1).some((id) => stopIds.includes(id))) return "tokens after a stop token"
+  return undefined
+}
+
+function inMessages(engine: ChatEngine, opening: Opening): Conversation {
+  const messages: Array<Message> = [...opening.instruction]
+  let promptTokens: number | undefined
+  let used = 0
+
+  const next = Effect.fnUntraced(function* (observations: ReadonlyArray<Observation>) {
+    const maxTokens = Math.min(opening.sampling.maxTokens, opening.tokens - used)
+    if (maxTokens < 1) return null
+    messages.push(...observations)
+    const seed = deriveSeed(opening.seed, messages.length)
+    const request = { ...opening.sampling, maxTokens, seed, messages: [...messages], tools: opening.tools }
+    const completion = yield* engine.complete(request)
+    if (completion === null) return null
+    promptTokens ??= completion.promptTokens
+    used = completion.promptTokens - promptTokens + completion.tokens
+    messages.push(completion.reply)
+    yield* report({ type: "tokens", count: completion.tokens })
+    return completion
+  })
+  return { next, sequences: () => [] }
+}

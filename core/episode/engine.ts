@@ -1,0 +1,52 @@
+/** Samples from the policy. A token engine can serve training; a chat engine, evaluation only. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { Fault } from "../errors.ts"
+import type { Format } from "./formats/format.ts"
+import type { Message, Reply, ToolSchema } from "./messages.ts"
+
+export interface Sampling {
+  readonly temperature: number
+  readonly topP: number
+  /** The most tokens in one turn. */
+  readonly maxTokens: number
+}
+
+export interface Generation {
+  /** As sampled, with the stop token if there was one. */
+  readonly ids: Int32Array
+  /** One an id, under the distribution that was sampled from; `null` if the engine cannot say. */
+  readonly logprobs: Float32Array | null
+  readonly version: number | null
+}
+
+export interface TokenEngine {
+  readonly kind: "tokens"
+  readonly format: Format
+  readonly contextLength: number
+  /** Gives `null` when the context is full. */
+  generate(
+    request: Sampling & { readonly prompt: Int32Array; readonly stopIds: ReadonlyArray<number>; readonly seed: number },
+  ): Effect.Effect<Generation | null, Fault>
+}
+
+export interface Completion {
+  readonly reply: Reply
+  readonly cutShort: boolean
+  readonly promptTokens: number
+  readonly tokens: number
+}
+
+export interface ChatEngine {
+  readonly kind: "chat"
+  /** Gives `null` when the context is full. */
+  complete(
+    request: Sampling & {
+      readonly messages: ReadonlyArray<Message>
+      readonly tools: ReadonlyArray<ToolSchema>
+      readonly seed: number
+    },
+  ): Effect.Effect<Completion | null, Fault>
+}
+
+export class Engine extends Context.Service<Engine, TokenEngine | ChatEngine>()("tiltyard/Engine") {}

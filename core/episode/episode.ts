@@ -1,0 +1,38 @@
+/** One attempt at a task. */
+import type { Fault } from "../errors.ts"
+import type { Split } from "../task/task.ts"
+import type { Sequence } from "./ledger.ts"
+import type { Message } from "./messages.ts"
+
+export type Stop = "answered" | "tool_ended" | "turn_limit" | "token_limit" | "time_limit" | "fault" | "cancelled"
+
+export interface Verdict {
+  readonly evaluator: string
+  readonly score: number
+  readonly reason: string
+}
+
+export interface EpisodeFault {
+  readonly by: Fault["by"]
+  readonly message: string
+}
+
+export interface Episode {
+  readonly id: string
+  readonly task: string
+  readonly group: string
+  readonly step: number
+  readonly split: Split
+  /** `null` after a fault, or when cancelled. */
+  readonly reward: number | null
+  readonly verdicts: ReadonlyArray<Verdict>
+  readonly stop: Stop
+  readonly fault: EpisodeFault | null
+  /** The faults of earlier attempts, which were thrown away. */
+  readonly retried: ReadonlyArray<EpisodeFault>
+  /** How many of its calls came back as errors. */
+  readonly toolErrors: number
+  readonly messages: ReadonlyArray<Message>
+  /** Usually one; none with a chat engine. */
+  readonly sequences: ReadonlyArray<Sequence>
+}

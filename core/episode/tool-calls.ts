@@ -1,0 +1,46 @@
+/** Answers one tool call. Whatever the agent got wrong comes back as text, so that the episode is still scored. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type { Lease } from "../environment/lease.ts"
+import type { Fault } from "../errors.ts"
+import type { ToolResult } from "../task/functions.ts"
+import type { ToolCall } from "./messages.ts"
+
+const refuse = (text: string): Effect.Effect<ToolResult> => Effect.succeed({ text, isError: true })
+
+/** `position` is the call's place in its turn, and `seconds` the time that it may take. */
+export function answerCall(
+  lease: Lease,
+  { function: call }: ToolCall,
+  position: number,
+  seconds: number,
+): Effect.Effect<ToolResult, Fault> {
+  const { callsPerTurn } = lease.spec.limits
+  if (position >= callsPerTurn) return refuse(`Not run: a turn may make ${callsPerTurn} calls at most.`)
+  if (call.name === "") return refuse("Malformed call. Write one JSON object with a name and arguments.")
+  const tool = lease.tools.get(call.name)
+  if (!tool) return refuse(`Unknown tool "${call.name}". The tools are: ${[...lease.tools.keys()].join(", ")}.`)
+  const args = parseArguments(call.arguments)
+  if (!args) return refuse("Malformed call. The arguments must be a JSON object.")
+  return Effect.timeoutOrElse(tool.call(args), {
+    duration: seconds * 1000,
+    orElse: () => refuse("The call ran out of time."),
+  })
+}
+
+export function parseArguments(text: string): Record<string, unknown> | undefined {
+  try {
+    const args: unknown = JSON.parse(text.trim() || "{}")
+    return Predicate.isObject(args) ? args : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** Keeps both ends: a listing's point is at its start, and a failure's at its end. */
+export function shorten(text: string, most: number): string {
+  if (text.length <= most) return text
+  const head = text.slice(0, Math.ceil(most / 2))
+  const tail = text.slice(text.length - Math.floor(most / 2))
+  return `${head}\n[${text.length - most} characters left out]\n${tail}`.toWellFormed()
+}

@@ -1,0 +1,72 @@
+/**
+ * A model's tokenizer, arranged so that text from a tool or a row cannot become a token that delimits turns.
+ *
+ * Inside, every control token is renamed to a random string, so its usual spelling is plain text. `encode`
+ * gives the random name only to spellings that a template wrote; `inert` marks all those that it did not.
+ */
+import { Tokenizer } from "@huggingface/tokenizers"
+import * as z from "zod"
+
+/** The contents of a model's `tokenizer.json`, `tokenizer_config.json` and, if it has one, `chat_template.jinja`. */
+export interface TokenizerFiles {
+  readonly tokenizer: unknown
+  readonly config: unknown
+  readonly template?: string | undefined
+}
+
+const TokenizerJson = z.looseObject({
+  added_tokens: z.array(z.looseObject({ id: z.int(), content: z.string(), special: z.boolean().default(false) })),
+})
+
+export interface Vocabulary {
+  /** The id of each control token, by its spelling. */
+  readonly controls: ReadonlyMap<string, number>
+  /** Keeps the given control tokens, or all of them, from being read in this text. */
+  inert(text: string, among?: ReadonlySet<string>): string
+  encode(rendered: string): Int32Array
+  decode(ids: Int32Array): string
+}
+
+/** The control tokens are the special ones, and any added token among `markers`. */
+export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<string>): Vocabulary {
+  const json = TokenizerJson.parse(files.tokenizer)
+  const secret = crypto.randomUUID().replaceAll("-", "")
+  const mark = `${secret}x`
+  const alias = (id: number) => `${secret}y${id}z`
+  const aliases = new RegExp(`${secret}y(\\d+)z`, "g")
+
+  const isControl = (token: { special: boolean; content: string }) => token.special || markers.includes(token.content)
+  const controls = new Map(json.added_tokens.filter(isControl).map(({ content, id }) => [content, id]))
+  const spellings = new Map([...controls].map(([content, id]) => [id, content]))
+  const renamed = json.added_tokens.map((token) => (isControl(token) ? { ...token, content: alias(token.id) } : token))
+  const tokenizer = new Tokenizer({ ...json, added_tokens: renamed }, Object(files.config))
+
+  const longestFirst = [...controls.keys()].sort((a, b) => b.length - a.length)
+  const anyControl = longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|") || "(?!)"
+  const spelt = new RegExp(anyControl, "g")
+  const markedOrSpelt = new RegExp(`${mark}(${anyControl})|${anyControl}`, "g")
+
+  return {
+    controls,
+    inert: (text, among) => text.replace(spelt, (found) => (among?.has(found) === false ? found : mark + found)),
+    encode(rendered) {
+      let written = 0
+      const text = rendered.replace(markedOrSpelt, (found, plain?: string) => {
+        if (plain === undefined) written++
+        return plain ?? alias(controls.get(found) ?? -1)
+      })
+      // Lone surrogates have no bytes; a Python tokenizer would refuse them.
+      const ids = Int32Array.from(tokenizer.encode(text.toWellFormed(), { add_special_tokens: false }).ids)
+      if (ids.filter((id) => spellings.has(id)).length > written) {
+        throw new Error("this tokenizer builds a control token out of plain text, so turns could be forged")
+      }
+      return ids
+    },
+    decode: (ids) =>
+      ids.length === 0
+        ? ""
+        : tokenizer
+            .decode([...ids], { clean_up_tokenization_spaces: false })
+            .replace(aliases, (_, id: string) => spellings.get(Number(id)) ?? ""),
+  }
+}

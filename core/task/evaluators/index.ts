@@ -1,0 +1,15 @@
+/** The kinds of evaluator that a task may name. */
+import * as z from "zod"
+import { functionOf } from "../fields.ts"
+import type { EvaluatorFunction } from "../functions.ts"
+import { answer } from "./answer.ts"
+import { command } from "./command.ts"
+import { function_ } from "./function.ts"
+
+export const Evaluator = z.union(
+  [
+    z.discriminatedUnion("type", [answer, command, function_]),
+    functionOf<EvaluatorFunction>().transform((run) => function_.parse({ type: "function", run })),
+  ],
+  { error: "must be a map with a type, or a function." },
+)

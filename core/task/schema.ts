@@ -1,0 +1,127 @@
+/** The shape of a task file. `Header` holds for the whole file; `Spec` is one task, with its row filled in. */
+import * as z from "zod"
+import { closedObject } from "../problems.ts"
+import { Evaluator } from "./evaluators/index.ts"
+import { Arguments, Argv, Bytes, Count, Files, functionOf, Seconds, Text } from "./fields.ts"
+import type { HookFunction, Row, ToolFunction } from "./functions.ts"
+
+const Variables = z.record(z.string(), Text).default({})
+
+const Part = z.discriminatedUnion("type", [
+  closedObject({ type: z.literal("text"), text: Text }),
+  closedObject({ type: z.literal("image_url"), image_url: z.looseObject({ url: z.string() }) }),
+])
+
+const Message = closedObject({
+  role: z.enum(["system", "user", "assistant"]),
+  content: z.union([Text, z.array(Part)]),
+})
+
+export const serverFields = {
+  command: z.string().min(1).optional(),
+  args: z.array(Text).default([]),
+  env: Variables,
+  url: z.url({ protocol: /^https?$/, error: "must be an http or https URL." }).optional(),
+  headers: Variables,
+  shared: z.boolean().default(false),
+  type: z.string().optional(),
+  builtin: z.string().optional(),
+}
+
+const Server = z.object(serverFields).transform(({ command, args, env, url, headers, ...server }, context) => {
+  const refuse = (message: string, ...path: Array<string>) => {
+    context.addIssue({ code: "custom", message, path })
+    return z.NEVER
+  }
+  if (server.builtin !== undefined) return refuse(`there is no built-in tool "${server.builtin}".`, "builtin")
+  if (command !== undefined && url === undefined) return { argv: [command, ...args], env, shared: server.shared }
+  if (url === undefined || command !== undefined) return refuse("needs either a command or a url.")
+  if (server.type === "sse") return refuse("a remote server must speak Streamable HTTP.", "type")
+  if (!server.shared) return refuse("episodes on a remote server cannot be isolated. Accept that with `shared: true`.")
+  return { url, headers, shared: true }
+})
+
+const Service = closedObject({ run: Argv, env: Variables, ready: Argv })
+
+const ToolStep = closedObject({ tool: z.string(), arguments: Arguments })
+
+const HookStep = z.union([functionOf<HookFunction>(), closedObject({ run: Argv }), ToolStep], {
+  error: "must be { run: […] }, { tool, arguments } or a function.",
+})
+
+const Hook = z.union([z.array(HookStep), HookStep.transform((step) => [step])])
+
+const FunctionTool = closedObject({
+  name: z.string().regex(/^[\w.-]+$/, "may hold only letters, digits, _ . and -"),
+  description: z.string(),
+  inputSchema: z.record(z.string(), z.unknown()).default({ type: "object", properties: {} }),
+  run: functionOf<ToolFunction>(),
+})
+
+const Solution = z.array(z.union([ToolStep, closedObject({ answer: Text })])).min(1)
+
+const Limits = closedObject({
+  turns: Count.default(8),
+  tokens: Count.default(4096),
+  seconds: Seconds.default(600),
+  toolSeconds: Seconds.default(60),
+  callsPerTurn: Count.default(16),
+  observationCharacters: Count.default(4000),
+  outputBytes: Bytes.default(8 * 2 ** 20),
+  startSeconds: Seconds.default(60),
+})
+
+const SandboxOptions = closedObject({
+  network: z.boolean().default(false),
+  memory: Bytes.optional(),
+  mounts: z.array(z.string()).default([]),
+  image: z.string().optional(),
+  dockerfile: z.string().optional(),
+})
+
+const Paths = z.union([z.string().transform((path) => [path]), z.array(z.string()).min(1)])
+const Rows = z.array(z.record(z.string(), z.unknown())).min(1)
+
+const headerFields = {
+  $schema: z.string().optional(),
+  name: z.string().min(1).optional(),
+  dataset: z.union([Paths, Rows], { error: "must be a JSON Lines file, a list of them, or rows." }).optional(),
+  heldOut: z
+    .union([z.number().gt(0).lt(1), Paths, Rows], { error: "must be a share between 0 and 1, a file, or rows." })
+    .optional(),
+}
+
+export const Header = z.object(headerFields)
+
+export const headerKeys: ReadonlyArray<string> = Object.keys(headerFields)
+
+export const Spec = closedObject({
+  ...headerFields,
+  instruction: z.union([
+    Text.transform((content): Array<z.output<typeof Message>> => [{ role: "user", content }]),
+    z.array(Message).min(1),
+  ]),
+  mcpServers: z.record(z.string(), Server).default({}),
+  services: z.record(z.string(), Service).default({}),
+  tools: z.array(z.union([z.string(), FunctionTool])).optional(),
+  files: Files.optional(),
+  sandbox: SandboxOptions.optional(),
+  limits: Limits.prefault({}),
+  stateless: z.boolean().default(false),
+  hooks: closedObject({ prepare: Hook.optional(), reset: Hook.optional(), cleanup: Hook.optional() }).default({}),
+  evaluators: z.array(Evaluator).min(1, "needs at least one evaluator."),
+  solution: Solution.nullish(),
+})
+
+export type Spec = z.output<typeof Spec>
+export type Limits = Spec["limits"]
+export type ServerSpec = z.output<typeof Server>
+export type Hook = z.output<typeof Hook>
+export type Solution = z.output<typeof Solution>
+
+type Input = z.input<typeof Spec>
+
+/** What a task file holds, and what a TypeScript task exports as its default. */
+export type TaskFile = Omit<Input, "solution"> & {
+  readonly solution?: Input["solution"] | string | ((row: Row) => Input["solution"])
+}

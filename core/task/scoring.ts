@@ -1,0 +1,38 @@
+/** Runs a task's evaluators on the agent's finished work, and joins their verdicts into a reward. */
+import * as Effect from "effect/Effect"
+import type { Verdict } from "../episode/episode.ts"
+import { shorten } from "../episode/tool-calls.ts"
+import type { Work } from "./evaluators/evaluator.ts"
+
+const REASON_CHARACTERS = 1000
+
+/** With no weights every evaluator must pass, so the lowest score counts. With any, it is their weighted mean. */
+export function rewardOf(verdicts: ReadonlyArray<{ score: number; weight?: number | undefined }>): number {
+  if (verdicts.every(({ weight }) => weight === undefined)) return Math.min(...verdicts.map(({ score }) => score))
+  const total = verdicts.reduce((sum, { weight = 1 }) => sum + weight, 0)
+  return verdicts.reduce((sum, { score, weight = 1 }) => sum + score * weight, 0) / total
+}
+
+export const score = Effect.fnUntraced(function* (work: Work) {
+  const { environment, spec, task } = work.lease
+  yield* environment.check
+  const judged = yield* Effect.forEach(spec.evaluators, (evaluator) =>
+    evaluator.judge(work).pipe(
+      Effect.timeoutOrElse({
+        duration: evaluator.seconds * 1000,
+        orElse: () => Effect.succeed({ score: 0, reason: `did not finish within ${evaluator.seconds} s` }),
+      }),
+      Effect.map((judgement) => ({ ...evaluator, ...judgement })),
+    ),
+  )
+  // A verdict reached in a sandbox that was going down says nothing about the agent.
+  yield* environment.check
+  const verdicts = judged.map(
+    ({ name, type, score, reason }): Verdict => ({
+      evaluator: name ?? type,
+      score,
+      reason: shorten(task.redact(reason), REASON_CHARACTERS),
+    }),
+  )
+  return { reward: rewardOf(judged), verdicts }
+})
