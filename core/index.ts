@@ -1,0 +1,12 @@
+/** `tiltyard/core`: the rollout alone, on an engine of your own. It uses no API of Node, Bun or Deno. */
+export { Pool } from "./environment/pool.ts"
+export type { ChatEngine, Sampling, TokenEngine } from "./episode/engine.ts"
+export { Engine } from "./episode/engine.ts"
+export type { Episode } from "./episode/episode.ts"
+export { hermes } from "./episode/formats/hermes.ts"
+export { BadInput, Fault, RunFailed } from "./errors.ts"
+export { Progress } from "./progress.ts"
+export { type Request, requestsFor } from "./rollout/request.ts"
+export { rollout } from "./rollout/rollout.ts"
+export { exportEpisode } from "./run/record.ts"
+export { makeTasks, type Task } from "./task/task.ts"

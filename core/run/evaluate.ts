@@ -1,0 +1,30 @@
+/** Runs and scores tasks without training. */
+import * as Effect from "effect/Effect"
+import { BadInput, RunFailed } from "../errors.ts"
+import { report } from "../progress.ts"
+import type { Task, TaskSet } from "../task/task.ts"
+import { makeRecorder } from "./recorder.ts"
+import { RunStore } from "./run-store.ts"
+import type { Settings } from "./settings.ts"
+import type { EvalSummary } from "./summary.ts"
+
+export function tasksToEvaluate({ name, tasks }: TaskSet, { split }: Settings): Effect.Effect<Array<Task>, BadInput> {
+  const chosen = tasks.filter((task) => split === "all" || task.split === split)
+  return chosen.length > 0 ? Effect.succeed(chosen) : new BadInput({ message: `${name} has no ${split} rows.` })
+}
+
+export const evaluate = Effect.fnUntraced(function* (taskSet: TaskSet, settings: Settings) {
+  const tasks = yield* tasksToEvaluate(taskSet, settings)
+  const store = yield* RunStore
+  const recorder = yield* makeRecorder(settings)
+  yield* report({ type: "phase", name: "eval", total: tasks.length * settings.samples })
+  const scores = yield* recorder.measure(tasks, 0)
+
+  const overall = scores.interval()
+  if (!overall) return yield* new RunFailed({ message: "No episode was scored." })
+  const [train, heldOut] = [scores.interval("train"), scores.interval("heldOut")]
+  const splits = { ...(train && { train }), ...(heldOut && { heldOut }) }
+  const summary: EvalSummary = { run: store.folder, tasks: tasks.length, ...overall, splits, ...recorder.counts() }
+  yield* store.finish(summary)
+  return summary
+})

@@ -1,0 +1,57 @@
+/** What a run's folder holds. A change that an older reader would misread needs a new version, and a migration. */
+import type { Episode } from "../episode/episode.ts"
+import { NO_VERSION } from "../episode/ledger.ts"
+import type { PolicyUpdate } from "../training/trainer.ts"
+import type { Settings } from "./settings.ts"
+
+export const FORMAT_VERSION = 1
+
+export interface Manifest {
+  readonly formatVersion: number
+  readonly command: "train" | "eval"
+  readonly startedAt: string
+  readonly tasks: string
+  readonly settings: Settings
+  /** Where the promises of isolation did not hold: an unconfined sandbox, and shared servers. */
+  readonly isolation: {
+    readonly sandbox: string
+    readonly confined: boolean
+    readonly sharedServers: ReadonlyArray<string>
+  }
+}
+
+export interface StepRecord extends Partial<PolicyUpdate> {
+  readonly step: number
+  readonly reward: number | null
+  readonly faults: number
+  /** Sequences that had an advantage. With none, the step made no update. */
+  readonly trainedOn: number
+  readonly sampledTokens: number
+  readonly rolloutSeconds: number
+  readonly updateSeconds: number
+}
+
+export interface ExportedEpisode extends Omit<Episode, "sequences" | "retried" | "toolErrors"> {
+  readonly sequences: ReadonlyArray<{
+    readonly promptIds: ReadonlyArray<number>
+    readonly responseIds: ReadonlyArray<number>
+    readonly mask: ReadonlyArray<number>
+    readonly logprobs: ReadonlyArray<number | null>
+    readonly versions: ReadonlyArray<number | null>
+    readonly media: ReadonlyArray<never>
+  }>
+}
+
+/** An episode as plain JSON. */
+export function exportEpisode({ retried: _, toolErrors: __, ...episode }: Episode): ExportedEpisode {
+  const sequences = episode.sequences.map((sequence) => ({
+    promptIds: [...sequence.promptIds],
+    responseIds: [...sequence.responseIds],
+    mask: [...sequence.mask],
+    // Nine digits give any 32-bit float back exactly.
+    logprobs: Array.from(sequence.logprobs, (value) => (Number.isNaN(value) ? null : Number(value.toPrecision(9)))),
+    versions: Array.from(sequence.versions, (version) => (version === NO_VERSION ? null : version)),
+    media: [],
+  }))
+  return { ...episode, sequences }
+}

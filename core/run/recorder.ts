@@ -1,0 +1,53 @@
+/** The rollout as `train` and `eval` use it: every episode is stored and counted before anyone else sees it. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { Episode } from "../episode/episode.ts"
+import { notify } from "../progress.ts"
+import { type Request, requestsFor } from "../rollout/request.ts"
+import { rollout } from "../rollout/rollout.ts"
+import type { Task } from "../task/task.ts"
+import { exportEpisode } from "./record.ts"
+import { RunStore } from "./run-store.ts"
+import type { Settings } from "./settings.ts"
+import { count, noCounts, Scores } from "./summary.ts"
+
+const MOST_WARNINGS = 10
+
+export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
+  const store = yield* RunStore
+  const warned = new Set<string>()
+  let counts = noCounts
+
+  const record = Effect.fnUntraced(function* (episode: Episode) {
+    counts = count(counts, episode)
+    yield* store.append("episodes", exportEpisode(episode))
+    for (const warning of warningsAbout(episode)) {
+      if (warned.has(warning) || warned.size >= MOST_WARNINGS) continue
+      warned.add(warning)
+      yield* notify(`${episode.task}: ${warning}`)
+    }
+  })
+
+  const play = (requests: Iterable<Request>) => Stream.tap(rollout(Stream.fromIterable(requests), settings), record)
+
+  const measure = Effect.fnUntraced(function* (tasks: ReadonlyArray<Task>, step: number) {
+    const scores = new Scores()
+    yield* Stream.runForEach(play(requestsFor(tasks, { ...settings, step })), (episode) =>
+      Effect.sync(() => scores.add(episode)),
+    )
+    return scores
+  })
+
+  return { play, measure, counts: () => counts }
+})
+
+/** What would pass for a weak policy, when it may be a broken task. */
+function warningsAbout({ fault, verdicts, stop, messages }: Episode): Array<string> {
+  const crashes = verdicts.filter(({ reason }) => reason.startsWith("threw: "))
+  const noRoom = stop === "token_limit" && messages.at(-1)?.role === "user"
+  return [
+    ...(fault ? [`a fault of the ${fault.by}, so no reward: ${fault.message}`] : []),
+    ...crashes.map(({ evaluator, reason }) => `scored 0, because the evaluator "${evaluator}" ${reason}`),
+    ...(noRoom ? ["the prompt alone fills the model's context."] : []),
+  ]
+}

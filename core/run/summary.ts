@@ -1,0 +1,82 @@
+/** Means, intervals and counts. An episode without a reward is counted by its cause, and is in no mean. */
+import type { Episode, EpisodeFault, Stop } from "../episode/episode.ts"
+import type { Split } from "../task/task.ts"
+import { sum } from "../training/advantages.ts"
+
+/** A mean reward with its 95% interval. */
+export interface Interval {
+  readonly mean: number
+  readonly low: number
+  readonly high: number
+}
+
+export interface HeldOutScore extends Interval {
+  readonly step: number
+}
+
+export interface Counts {
+  readonly episodes: number
+  readonly stops: Partial<Record<Stop, number>>
+  /** Episodes that ended as faults. */
+  readonly faults: Record<EpisodeFault["by"], number>
+  /** Attempts that were thrown away and made again. */
+  readonly retried: Record<EpisodeFault["by"], number>
+}
+
+export interface EvalSummary extends Interval, Counts {
+  readonly run: string
+  readonly tasks: number
+  readonly splits: Partial<Record<Split, Interval>>
+}
+
+export interface TrainSummary extends Counts {
+  readonly run: string
+  readonly model: string
+  readonly steps: number
+  /** Steps that changed the weights: those with a group whose rewards differed. */
+  readonly updates: number
+  readonly seconds: number
+  readonly heldOut: ReadonlyArray<HeldOutScore>
+}
+
+/**
+ * Wilson's interval, with each task as one trial. That is exact in spirit for one pass-or-fail episode a
+ * task, and errs wide otherwise, since no reward between 0 and 1 varies more than a coin with its mean.
+ */
+export function interval(taskMeans: ReadonlyArray<number>): Interval {
+  const trials = taskMeans.length
+  const mean = sum(taskMeans) / trials
+  const pull = 1.96 ** 2 / trials
+  const centre = (mean + pull / 2) / (1 + pull)
+  const spread = Math.sqrt(pull * mean * (1 - mean) + pull ** 2 / 4) / (1 + pull)
+  return { mean, low: Math.max(0, Math.min(mean, centre - spread)), high: Math.min(1, Math.max(mean, centre + spread)) }
+}
+
+/** Rewards by task, held as totals. */
+export class Scores {
+  readonly #tasks = new Map<string, { split: Split; total: number; count: number }>()
+
+  add({ task, split, reward }: Episode): void {
+    if (reward === null) return
+    const { total = 0, count = 0 } = this.#tasks.get(task) ?? {}
+    this.#tasks.set(task, { split, total: total + reward, count: count + 1 })
+  }
+
+  interval(split?: Split): Interval | undefined {
+    const tasks = [...this.#tasks.values()].filter((task) => split === undefined || task.split === split)
+    return tasks.length > 0 ? interval(tasks.map(({ total, count }) => total / count)) : undefined
+  }
+}
+
+const byCause = () => ({ environment: 0, engine: 0, evaluator: 0 })
+
+export const noCounts: Counts = { episodes: 0, stops: {}, faults: byCause(), retried: byCause() }
+
+export function count(counts: Counts, episode: Episode): Counts {
+  const faults = { ...counts.faults }
+  const retried = { ...counts.retried }
+  if (episode.fault) faults[episode.fault.by]++
+  for (const { by } of episode.retried) retried[by]++
+  const stops = { ...counts.stops, [episode.stop]: (counts.stops[episode.stop] ?? 0) + 1 }
+  return { episodes: counts.episodes + 1, stops, faults, retried }
+}
