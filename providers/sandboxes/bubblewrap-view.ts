@@ -1,0 +1,51 @@
+/** The part of the host that one bubblewrapped command sees: the system and what it needs, read-only, less the answers. */
+import { join } from "node:path"
+import { exists, isFolder, isTooWide, isWithin, linkTarget, realPath } from "./host-paths.ts"
+
+/** Not all of /etc: when Tiltyard runs as root, so do the sandbox's commands, as far as reading goes. */
+const ETC = `alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts resolv.conf localtime
+  os-release mime.types protocols services fonts ssl/certs ssl/openssl.cnf pki/tls/certs pki/ca-trust ca-certificates`
+
+const SYSTEM = [
+  ...["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"],
+  ...ETC.split(/\s+/).map((name) => `/etc/${name}`),
+]
+const KERNEL = ["/proc", "/dev", "/sys"]
+/** What a project's folder holds besides code. */
+const PRIVATE = [".env", ".git", "runs"]
+
+export interface View {
+  readonly needs: ReadonlyArray<string>
+  /** What the task itself asks for, however wide. */
+  readonly mounts: ReadonlyArray<string>
+  readonly hidden: ReadonlyArray<string>
+}
+
+/** bubblewrap's arguments for it. */
+export function hostView({ needs, mounts, hidden }: View): Array<string> {
+  const wanted = [
+    ...needs.filter((path) => !isTooWide(path) && !KERNEL.some((root) => isWithin(path, root))),
+    ...mounts,
+  ]
+  const all = [...new Set([...SYSTEM, ...wanted])].filter(exists)
+  const paths = [...new Set([...all, ...all.map(realPath)])]
+  const shown = paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)))
+
+  const covered = [...hidden, ...wanted.flatMap((folder) => PRIVATE.map((name) => join(folder, name)))]
+    .filter(exists)
+    .map(realPath)
+    .filter((path) => !wanted.some((needed) => isWithin(realPath(needed), path)))
+  const covers = new Set<string>()
+  const args = shown.flatMap((path) => {
+    const real = realPath(path)
+    // A program finds its own files by where its link leads.
+    if (linkTarget(path)) return ["--symlink", real, path]
+    for (const secret of covered) if (isWithin(secret, real)) covers.add(path + secret.slice(real.length))
+    return ["--ro-bind", path, path]
+  })
+  const outermost = [...covers].filter((path) => ![...covers].some((other) => other !== path && isWithin(path, other)))
+  return [
+    ...args,
+    ...outermost.flatMap((path) => (isFolder(path) ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path])),
+  ]
+}

@@ -1,0 +1,11 @@
+/** A folder and processes of the episode's own, with no confinement. It works wherever there is a POSIX shell. */
+import * as Effect from "effect/Effect"
+import { hostSandboxes } from "./host-sandboxes.ts"
+
+export const processSandboxes = hostSandboxes({
+  kind: "process",
+  confines: false,
+  toolchain: [],
+  build: (folders) =>
+    Effect.succeed({ inside: folders, path: process.env.PATH ?? "/usr/bin:/bin", enter: () => [], check: Effect.void }),
+})
