@@ -1,0 +1,91 @@
+/** Starts, watches and stops the Python process that holds the local model. When it dies, every request fails at once. */
+import { existsSync } from "node:fs"
+import { join, resolve } from "node:path"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import * as z from "zod"
+import { BadInput, RunFailed } from "../../core/errors.ts"
+import { report, waitingFor } from "../../core/progress.ts"
+import type { Settings } from "../../core/run/settings.ts"
+import { enginePython, pythonPackage } from "../host/python.ts"
+import { linesOf, sendLine, spawn } from "../host/spawn.ts"
+
+export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+const Reply = z.object({ id: z.int(), result: z.unknown().optional(), error: z.string().optional() })
+
+const Loaded = z.union([
+  z.object({ folder: z.string(), device: z.string(), contextLength: z.int().nullable(), sharesPrefixes: z.boolean() }),
+  z.object({ unusable: z.string() }),
+])
+
+const KEPT_LINES = 12
+
+const connect = Effect.gen(function* () {
+  const python = yield* enginePython
+  const worker = yield* spawn([python, "-P", "-m", "tiltyard.local"], { ...process.env, PYTHONPATH: pythonPackage })
+  const pending = new Map<number, Deferred.Deferred<unknown, RunFailed>>()
+  const died = yield* Deferred.make<never, RunFailed>()
+  const lastLines: Array<string> = []
+  let nextId = 0
+
+  const readLog = Stream.runForEach(linesOf(worker.stderr), (line) =>
+    line.includes("%|")
+      ? report({ type: "detail", text: line.replace(/\|.*\|/, "") })
+      : Effect.sync(() => lastLines.push(line) > KEPT_LINES && lastLines.shift()),
+  )
+  const readReplies = Stream.runForEach(linesOf(worker.stdout), (line) => {
+    const { id, result, error } = Reply.parse(JSON.parse(line))
+    const outcome =
+      error === undefined ? Effect.succeed(result) : new RunFailed({ message: `The local engine: ${error}` })
+    const waiter = pending.get(id)
+    return waiter ? Deferred.complete(waiter, outcome) : Effect.void
+  })
+  yield* Effect.all([worker.exit, readLog, readReplies], { concurrency: "unbounded" }).pipe(
+    Effect.flatMap(([code]) => {
+      const hint = code === 137 ? " It was killed, perhaps for want of memory." : ""
+      return new RunFailed({
+        message: `The local engine exited with code ${code}.${hint}\n${lastLines.join("\n")}`.trim(),
+      })
+    }),
+    Deferred.into(died),
+    Effect.forkScoped,
+  )
+
+  const send = (id: number, method: string, params: object) => sendLine(worker, JSON.stringify({ id, method, params }))
+  return <A>(method: string, params: object, result: z.ZodType<A>): Effect.Effect<A, RunFailed> =>
+    Effect.suspend(() => {
+      const [id, reply] = [nextId++, Deferred.makeUnsafe<unknown, RunFailed>()]
+      pending.set(id, reply)
+      return send(id, method, params).pipe(
+        Effect.andThen(Effect.raceFirst(Deferred.await(reply), Deferred.await(died))),
+        Effect.map((value) => result.parse(value)),
+        Effect.onInterrupt(() => send(nextId++, "cancel", { request: id })),
+        Effect.ensuring(Effect.sync(() => pending.delete(id))),
+      )
+    })
+}).pipe(Effect.mapError(({ message }) => new RunFailed({ message })))
+
+export const startWorker = Effect.fnUntraced(function* (settings: Settings, trains: boolean) {
+  const { model = DEFAULT_MODEL, seed, device, loraRank, topLayers, microBatchTokens, momentum } = settings
+  const isFolder = existsSync(model) || /^[./~]|\/.*\//.test(model)
+  if (isFolder && !existsSync(join(model, "config.json"))) {
+    return yield* new BadInput({ message: `--model: ${model} is not a model's folder: it has no config.json.` })
+  }
+  yield* report({ type: "phase", name: `loading ${model}` })
+  const request = yield* connect
+  const training = {
+    lora_rank: loraRank,
+    top_layers: topLayers ?? null,
+    micro_batch_tokens: microBatchTokens,
+    momentum,
+  }
+  const params = { model: isFolder ? resolve(model) : model, seed, device, training: trains ? training : null }
+  const loaded = yield* request("load", params, Loaded).pipe(waitingFor(`${model} to load`))
+  yield* report({ type: "detail", text: "" })
+  if ("unusable" in loaded) return yield* new BadInput({ message: `${model} cannot be loaded: ${loaded.unusable}` })
+  return { ...loaded, model, request }
+})
+
+export type Worker = Effect.Success<ReturnType<typeof startWorker>>

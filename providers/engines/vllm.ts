@@ -1,0 +1,78 @@
+/** vLLM's `/v1/completions`, with token ids both ways. */
+import * as Effect from "effect/Effect"
+import * as z from "zod"
+import type { TokenEngine } from "../../core/episode/engine.ts"
+import { BadInput, engineFault, RunFailed } from "../../core/errors.ts"
+import type { Settings } from "../../core/run/settings.ts"
+import { isContextFull, makeApi } from "./api.ts"
+import { formatIn, tokenizerFolder } from "./tokenizer-files.ts"
+
+const Models = z.object({
+  data: z.array(z.object({ id: z.string(), root: z.string().nullish(), max_model_len: z.int().nullish() })).min(1),
+})
+
+const Choice = z.object({
+  token_ids: z.array(z.int().nonnegative(), { error: "no token ids; vLLM returns them from version 0.10.2" }),
+  prompt_token_ids: z.array(z.int()).nullish(),
+  logprobs: z.object({ token_logprobs: z.array(z.number()) }),
+  finish_reason: z.enum(["stop", "length"]),
+})
+
+const Completion = z.object({ choices: z.tuple([Choice]) })
+
+export const vllmEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Settings) {
+  if (!engineUrl) return yield* new BadInput({ message: "The vllm engine needs --engine-url." })
+  const call = yield* makeApi(engineUrl, process.env.VLLM_API_KEY)
+  const { data: models } = yield* Effect.mapError(call("models", Models), ({ message }) => new RunFailed({ message }))
+
+  // A server with one model may call it anything, and `--model` then only says whose tokenizer it has.
+  const named = models.find(({ id }) => id === model) ?? models.find(({ root }) => root === model)
+  const served = named ?? (models.length === 1 ? models[0] : undefined)
+  if (!served) {
+    return yield* new BadInput({ message: `Choose with --model among: ${models.map(({ id }) => id).join(", ")}.` })
+  }
+  const source = model === undefined || model === served.id ? (served.root ?? served.id) : model
+  const folder = yield* Effect.catch(tokenizerFolder(source), (error) =>
+    model === served.id && model !== source ? tokenizerFolder(model) : error,
+  )
+
+  const generate: TokenEngine["generate"] = Effect.fnUntraced(
+    function* ({ prompt, temperature, topP, maxTokens, stopIds, seed }) {
+      const {
+        choices: [choice],
+      } = yield* call("completions", Completion, {
+        model: served.id,
+        prompt: [...prompt],
+        max_tokens: maxTokens,
+        temperature,
+        top_p: topP,
+        // Said outright, since a model's generation_config.json changes the server's defaults.
+        top_k: 0,
+        min_p: 0,
+        repetition_penalty: 1,
+        seed,
+        stop_token_ids: stopIds,
+        logprobs: 0,
+        return_token_ids: true,
+        skip_special_tokens: false,
+        add_special_tokens: false,
+      })
+      const { token_ids: ids, prompt_token_ids: echoed } = choice
+      if (echoed && (echoed.length !== prompt.length || echoed.some((id, index) => id !== prompt[index]))) {
+        return yield* engineFault("vLLM sampled from another prompt than the one it was sent.")
+      }
+      if (choice.finish_reason === "stop" && !stopIds.includes(ids.at(-1) ?? -1)) {
+        return yield* engineFault(
+          `vLLM stopped on token ${ids.at(-1)}, which ends no turn of ${source}. Is that its model?`,
+        )
+      }
+      // The server reports them before temperature and top-p, unless a flag that we cannot see says otherwise.
+      const exact = temperature === 1 && topP === 1
+      const logprobs = exact ? Float32Array.from(choice.logprobs.token_logprobs) : null
+      return { ids: Int32Array.from(ids), logprobs, version: null }
+    },
+    Effect.catchTag("ApiError", (error) => (isContextFull(error) ? Effect.succeed(null) : engineFault(error.message))),
+  )
+  const contextLength = served.max_model_len ?? Number.POSITIVE_INFINITY
+  return { kind: "tokens", format: yield* formatIn(folder, source), contextLength, generate } satisfies TokenEngine
+})

@@ -1,0 +1,1 @@
+"""The parts of Tiltyard that must touch PyTorch."""

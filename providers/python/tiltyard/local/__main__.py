@@ -1,0 +1,47 @@
+"""The worker's process: JSON lines on standard input and output. The first request is `load`.
+
+It ends when its input closes, whatever it is doing, so it cannot outlive a killed Tiltyard.
+"""
+
+import json
+import os
+import queue
+import threading
+from typing import Any
+
+
+def main() -> None:
+    # Libraries print. Only replies may reach the real standard output.
+    replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    requests: queue.Queue[dict[str, Any]] = queue.Queue()
+
+    def reply(message: dict[str, Any]) -> None:
+        print(json.dumps(message, allow_nan=False), file=replies, flush=True)
+
+    def read() -> None:
+        try:
+            # Not `sys.stdin`: Python aborts at exit while another thread holds that object's lock.
+            with open(os.dup(0), encoding="utf-8") as lines:
+                for line in lines:
+                    requests.put(json.loads(line))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=read, daemon=True).start()
+
+    # PyTorch takes seconds to import, and the reader must already be watching.
+    from tiltyard.local.worker import Worker
+
+    load = requests.get()
+    try:
+        worker = Worker(**load["params"])
+    except (OSError, ValueError) as error:
+        # How the hub and transformers report a wrong name, a missing file or an unknown architecture.
+        reply({"id": load["id"], "result": {"unusable": str(error)}})
+        return
+    reply({"id": load["id"], "result": worker.describe()})
+    worker.serve(requests, reply)
+
+
+main()

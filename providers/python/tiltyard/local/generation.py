@@ -1,0 +1,56 @@
+"""One request for tokens, and how its next token is drawn."""
+
+import math
+import random
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+
+@dataclass(eq=False)
+class Generation:
+    """Draws from a generator of its own, so what it samples does not depend on its batch."""
+
+    id: int
+    prompt: list[int]
+    max_tokens: int
+    stop_ids: list[int]
+    seed: int
+    temperature: float = 1.0
+    top_p: float = 1.0
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._random = random.Random(self.seed)
+
+    @property
+    def finish(self) -> str | None:
+        if self.ids and self.ids[-1] in self.stop_ids:
+            return "stop"
+        return "length" if len(self.ids) >= self.max_tokens else None
+
+    def cumulative(self, logits: Tensor) -> Tensor:
+        """The running sum of the probabilities to sample from, up to a constant factor."""
+        # Apple's GPUs have no float64.
+        logits = (logits.cpu() if logits.is_mps else logits).double()
+        if self.temperature == 0:
+            weights = torch.zeros_like(logits)
+            weights[logits.argmax()] = logits.softmax(-1).max()
+        else:
+            weights = (logits / self.temperature).softmax(-1)
+        if self.top_p < 1:
+            ranked, order = weights.sort(descending=True)
+            weights[order[ranked.cumsum(-1) - ranked >= self.top_p]] = 0
+        return weights.cumsum(-1)
+
+    def draw(self, cumulative: Tensor) -> int:
+        total = float(cumulative[-1])
+        if not total > 0:
+            raise FloatingPointError("the model's logits are not finite; if it is training, lower the learning rate")
+        token = int(torch.searchsorted(cumulative, self._random.random() * total, right=True))
+        weight = float(cumulative[token]) - (float(cumulative[token - 1]) if token else 0.0)
+        self.ids.append(token)
+        self.logprobs.append(math.log(weight / total))
+        return token

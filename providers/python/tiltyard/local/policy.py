@@ -1,0 +1,113 @@
+"""The model being trained: loading it, choosing what may change, and saving it whole."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
+from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from tiltyard.local.cpu import speed_up_decoding
+from tiltyard.local.tree import adopt_tree_attention
+
+TOKENIZER_FILES = ["tokenizer*", "special_tokens_map.json", "chat_template.*", "vocab.*", "merges.txt"]
+
+
+def find_model(name: str) -> Path:
+    """A folder as it is, or a hub model's folder in the Hugging Face cache."""
+    if Path(name).is_dir():
+        return Path(name)
+    files = ["*config.json", "*.safetensors", "*.safetensors.index.json", *TOKENIZER_FILES]
+    folder = Path(snapshot_download(name, allow_patterns=files, ignore_patterns=["*/*"]))
+    if not any(folder.glob("*.safetensors")):
+        snapshot_download(name, allow_patterns=["pytorch_model*"])
+    return folder
+
+
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+class Policy:
+    def __init__(self, folder: Path, device: str, *, full_precision: bool) -> None:
+        # bfloat16 is slow on most CPUs, and rounds small updates away when the weights themselves train.
+        half = not full_precision and device.startswith("cuda") and torch.cuda.is_bf16_supported()
+        self.folder = folder
+        self.model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.bfloat16 if half else torch.float32, device_map=device
+        )
+        # Dropout stays off in training too: the trainer must see the distribution that was sampled.
+        self.model.eval().requires_grad_(False)
+        # The model's own defaults, such as a repetition penalty, must not bend what is sampled.
+        self._shipped_generation = self.model.generation_config
+        self.model.generation_config = GenerationConfig()
+        if device == "cpu":
+            speed_up_decoding(self.model)
+        self.shares_prefixes = adopt_tree_attention(self.model)
+        self.version = 0
+
+    @property
+    def context_length(self) -> int | None:
+        return getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return int(self.model.config.get_text_config().vocab_size)
+
+    def unfreeze(self, lora_rank: int, top_layers: int | None) -> list[torch.nn.Parameter]:
+        """Makes the top layers trainable, through LoRA or (at rank 0) in full, and gives their parameters."""
+        prefix, layers = self._layers()
+        first = 0 if top_layers is None else max(0, len(layers) - top_layers)
+        if lora_rank == 0:
+            (self.model if top_layers is None else layers[first:]).requires_grad_(True)
+        else:
+            targets = {
+                f"{prefix}.{index}.{name}": module
+                for index in range(first, len(layers))
+                for name, module in layers[index].named_modules()
+                if isinstance(module, torch.nn.Linear | Conv1D)
+            }
+            transposed = any(isinstance(module, Conv1D) for module in targets.values())
+            config = LoraConfig(
+                r=lora_rank, lora_alpha=2 * lora_rank, target_modules=list(targets), fan_in_fan_out=transposed
+            )
+            inject_adapter_in_model(config, self.model)
+        parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        for parameter in parameters:
+            parameter.data = parameter.data.float()
+        return parameters
+
+    def save(self, folder: Path) -> None:
+        """Writes a plain model, with LoRA merged in. An earlier save stays until the new one is whole."""
+        weights = {
+            name.replace(".base_layer", ""): weight
+            for name, weight in self.model.state_dict().items()
+            if ".lora_" not in name
+        }
+        with torch.no_grad():
+            for name, module in self.model.named_modules():
+                if isinstance(module, LoraLayer):
+                    base = weights[f"{name}.weight"]
+                    weights[f"{name}.weight"] = (base + module.get_delta_weight("default")).to("cpu", base.dtype)
+        partial, previous = folder.with_suffix(".partial"), folder.with_suffix(".previous")
+        self.model.save_pretrained(partial, state_dict=weights)
+        self._shipped_generation.to_json_file(partial / "generation_config.json")
+        for pattern in TOKENIZER_FILES:
+            for file in self.folder.glob(pattern):
+                shutil.copyfile(file, partial / file.name)
+        if folder.exists():
+            folder.rename(previous)
+        partial.rename(folder)
+        shutil.rmtree(previous, ignore_errors=True)
+
+    def _layers(self) -> tuple[str, torch.nn.ModuleList]:
+        count = self.model.config.get_text_config().num_hidden_layers
+        for name, module in self.model.get_decoder().named_modules():
+            if isinstance(module, torch.nn.ModuleList) and len(module) == count:
+                return next((path for path, found in self.model.named_modules() if found is module), name), module
+        raise ValueError(f"cannot find the {count} layers of {type(self.model).__name__}")
