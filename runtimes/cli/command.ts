@@ -1,0 +1,55 @@
+/** What a command is, and how its words are read. */
+import { parseArgs } from "node:util"
+import * as Effect from "effect/Effect"
+import { BadInput, type RunFailed } from "../../core/errors.ts"
+import { suggest } from "../../core/problems.ts"
+import type { Platform } from "../platform.ts"
+
+export interface Flag {
+  /** What its value is called in the help. A flag with none is a switch. */
+  readonly takes?: string
+  readonly help: string
+}
+
+export type Values = Readonly<Record<string, string | undefined>>
+
+export interface Command {
+  /** The name of its one argument; in brackets if that may be left out. */
+  readonly argument: string
+  readonly summary: string
+  readonly flags: Readonly<Record<string, Flag>>
+  run(argument: string | undefined, flags: Values, print: Print): Effect.Effect<void, BadInput | RunFailed, Platform>
+}
+
+/** Writes a line of results to standard output. */
+export type Print = (line: string) => Effect.Effect<void, RunFailed>
+
+export const readWords = Effect.fnUntraced(function* (name: string, command: Command, args: Array<string>) {
+  const refuse = (message: string) => new BadInput({ message: `${message} See \`tiltyard ${name} --help\`.` })
+  const { flags } = command
+  const options = Object.fromEntries(
+    Object.entries(flags).map(([flag, { takes }]) => [flag, { type: takes ? "string" : "boolean" } as const]),
+  )
+  const { tokens, positionals } = parseArgs({ args, options, strict: false, allowPositionals: true, tokens: true })
+  const values: Record<string, string> = {}
+  for (const token of tokens.filter((token) => token.kind === "option")) {
+    const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined
+    const known = Object.keys(flags).map((each) => `--${each}`)
+    if (!flag) return yield* refuse(`Unknown flag ${token.rawName}.${suggest(token.rawName, known)}`)
+    if (flag.takes && (!token.value || token.value.startsWith("--")))
+      return yield* refuse(`${token.rawName} needs a value.`)
+    if (!flag.takes && token.value !== undefined) return yield* refuse(`${token.rawName} takes no value.`)
+    values[token.name] = token.value ?? "true"
+  }
+  const [argument, extra] = positionals
+  if (extra !== undefined) return yield* refuse(`Unexpected argument "${extra}".`)
+  if (!argument && !command.argument.startsWith("[")) return yield* refuse(`${command.argument} is missing.`)
+  return { argument, values }
+})
+
+export function helpFor(name: string, { argument, summary, flags }: Command): string {
+  const lines = Object.entries(flags).map(
+    ([flag, { takes = "", help }]) => `  ${`--${flag} ${takes}`.padEnd(24)}${help}`,
+  )
+  return [`tiltyard ${name} ${argument}`, "", summary, "", ...lines].join("\n")
+}

@@ -1,0 +1,33 @@
+import * as Effect from "effect/Effect"
+import type { EvalSummary } from "../../core/run/summary.ts"
+import { evalJob } from "../jobs.ts"
+import type { Command } from "./command.ts"
+import { jobFromFlags, sharedFlags } from "./flags.ts"
+import { countRows, showInterval, table } from "./report.ts"
+
+const flags: Command["flags"] = {
+  split: { takes: "NAME", help: "all (the default), train or heldOut" },
+  ...sharedFlags,
+}
+
+export const evaluate: Command = {
+  argument: "TASKS",
+  summary: "Run and score a task file without training.",
+  flags,
+  run: Effect.fnUntraced(function* (tasks = "", values, print) {
+    const summary = yield* Effect.flatMap(jobFromFlags(tasks, flags, values), evalJob)
+    yield* print(values.json ? JSON.stringify(summary) : show(summary))
+  }),
+}
+
+function show(summary: EvalSummary): string {
+  const { train, heldOut } = summary.splits
+  return table([
+    ["Mean reward", showInterval(summary)],
+    ["  training rows", train && heldOut ? showInterval(train) : ""],
+    ["  held-out rows", train && heldOut ? showInterval(heldOut) : ""],
+    ["Tasks", String(summary.tasks)],
+    ...countRows(summary),
+    ["Run", summary.run],
+  ])
+}

@@ -1,0 +1,31 @@
+/** Figures as people read them. */
+import type { Counts, Interval } from "../../core/run/summary.ts"
+
+export const showInterval = ({ mean, low, high }: Interval): string =>
+  `${mean.toFixed(2)} (95% interval ${low.toFixed(2)} to ${high.toFixed(2)})`
+
+export function showDuration(seconds: number): string {
+  if (seconds < 90) return `${Math.round(seconds)} s`
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`
+}
+
+const listed = (counts: Readonly<Record<string, number>>): string =>
+  Object.entries(counts)
+    .filter(([, count]) => count > 0)
+    .map(([name, count]) => `${count} ${name}`)
+    .join(", ")
+
+type Row = readonly [label: string, value: string]
+
+export const countRows = ({ episodes, stops, faults, retried }: Counts): Array<Row> => [
+  ["Episodes", `${episodes}${episodes > 0 ? `: ${listed(stops)}` : ""}`],
+  ["Faults, not scored", listed(faults)],
+  ["Attempts retried", listed(retried)],
+]
+
+/** Rows with no value are left out. */
+export const table = (rows: ReadonlyArray<Row>): string =>
+  rows
+    .filter(([, value]) => value !== "")
+    .map(([label, value]) => `${label.padEnd(20)}${value}`)
+    .join("\n")

@@ -1,0 +1,37 @@
+/** `tiltyard/effect`: the commands as Effects and Streams. Interrupting one stops and cleans up all that it started. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { Episode } from "../core/episode/episode.ts"
+import type { BadInput, RunFailed } from "../core/errors.ts"
+import type { ExportedEpisode } from "../core/run/record.ts"
+import type { SettingsInput } from "../core/run/settings.ts"
+import type { EvalSummary, TrainSummary } from "../core/run/summary.ts"
+import { evalJob, prepareJob, rolloutJob, type Tasks, trainJob } from "./jobs.ts"
+import { platform } from "./platform.ts"
+import { readEpisodes } from "./run-folder.ts"
+
+export { Progress } from "../core/progress.ts"
+
+export type Options = SettingsInput & {
+  /** A file of settings, which those given here win over. */
+  readonly config?: string
+}
+
+const prepare = (tasks: Tasks, { config, ...value }: Options) =>
+  prepareJob(tasks, { value, locate: () => "options" }, config)
+
+export const train = (
+  tasks: Tasks = "quickstart",
+  options: Options = {},
+): Effect.Effect<TrainSummary, BadInput | RunFailed> =>
+  prepare(tasks, options).pipe(Effect.flatMap(trainJob), Effect.provide(platform))
+
+export const evaluate = (tasks: Tasks, options: Options = {}): Effect.Effect<EvalSummary, BadInput | RunFailed> =>
+  prepare(tasks, options).pipe(Effect.flatMap(evalJob), Effect.provide(platform))
+
+/** Scored episodes as they end, with their tokens in typed arrays. Nothing is stored. */
+export const rollout = (tasks: Tasks, options: Options = {}): Stream.Stream<Episode, BadInput | RunFailed> =>
+  prepare(tasks, options).pipe(Effect.map(rolloutJob), Stream.unwrap, Stream.provide(platform))
+
+export const exportRun = (folder: string): Stream.Stream<ExportedEpisode, BadInput> =>
+  Stream.provide(readEpisodes(folder), platform)

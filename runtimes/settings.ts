@@ -1,0 +1,33 @@
+/** Joins a run's settings: the caller's own win over a config file's, and those over a recipe's. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { BadInput } from "../core/errors.ts"
+import { explain, type Locate, parseOptions, problemsOf } from "../core/problems.ts"
+import { Settings } from "../core/run/settings.ts"
+import { readDocument } from "../tasks/document.ts"
+
+export interface SettingsSource {
+  readonly value: unknown
+  readonly locate: Locate
+}
+
+export function parseSettings({ value, locate }: SettingsSource): Effect.Effect<Settings, BadInput> {
+  const parsed = Settings.safeParse(value ?? {}, parseOptions)
+  if (parsed.success) return Effect.succeed(parsed.data)
+  return new BadInput({ message: explain(problemsOf(parsed.error.issues), locate) })
+}
+
+export const resolveSettings = Effect.fnUntraced(function* (files: ReadonlyArray<string>, own: SettingsSource) {
+  const sources = [...(yield* Effect.forEach(files, (file) => readDocument(file))), own]
+  // Each is checked alone, so that an error names the place that it came from.
+  yield* Effect.forEach(sources, parseSettings)
+  return yield* parseSettings({ ...own, value: sources.map(({ value }) => value).reduce(merge, {}) })
+})
+
+function merge(under: unknown, over: unknown): unknown {
+  if (!Predicate.isObject(under) || !Predicate.isObject(over)) return over ?? under
+  return {
+    ...under,
+    ...Object.fromEntries(Object.entries(over).map(([key, value]) => [key, merge(under[key], value)])),
+  }
+}

@@ -1,0 +1,76 @@
+/** Loads a task file in YAML, JSON or TypeScript, or one that was made in code. */
+import { existsSync, statSync } from "node:fs"
+import { basename, dirname, extname, isAbsolute, join, resolve } from "node:path"
+import { pathToFileURL } from "node:url"
+import * as Effect from "effect/Effect"
+import { FileSystem } from "effect/FileSystem"
+import { BadInput, describe } from "../core/errors.ts"
+import type { Locate, Problem } from "../core/problems.ts"
+import { parseRows } from "../core/task/rows.ts"
+import type { Spec, TaskFile } from "../core/task/schema.ts"
+import { makeTasks } from "../core/task/task.ts"
+import { readDocument, readText } from "./document.ts"
+
+/** The keys under which a number is a number. */
+const NUMERIC = "dataset heldOut limits weight seconds arguments inputSchema network stateless shared".split(" ")
+
+/** `hidden` lists more that no server may see, such as the run's folder. */
+export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile, hidden: ReadonlyArray<string> = []) {
+  const fs = yield* FileSystem
+  const file = typeof source === "string" ? source : undefined
+  const folder = file ? dirname(file) : "."
+  const { value, locate } = file ? yield* read(file) : { value: source, locate: () => "task" }
+  const secret = [...hidden, ...(file ? [file] : []), join(folder, ".env"), ".env"].map((path) => resolve(path))
+
+  return yield* makeTasks(value, {
+    name: file ? basename(file, extname(file)) : "task",
+    folder: resolve(folder),
+    hidden: secret,
+    variables: process.env,
+    locate,
+    check: (spec) => missingPaths(spec, folder),
+    readRows: Effect.fnUntraced(
+      function* (path) {
+        const rows = isAbsolute(path) ? path : join(folder, path)
+        secret.push(resolve(rows))
+        return yield* parseRows(yield* readText(rows), rows)
+      },
+      Effect.provideService(FileSystem, fs),
+    ),
+  })
+})
+
+function read(file: string): Effect.Effect<{ value: unknown; locate: Locate }, BadInput, FileSystem> {
+  if (/\.(ya?ml|json)$/i.test(file)) return readDocument(file, (keys) => !keys.some((key) => NUMERIC.includes(key)))
+  if (!/\.[cm]?[jt]s$/.test(file)) return new BadInput({ message: `${file}: a task file ends in .yaml, .json or .ts.` })
+  if (!existsSync(file)) return new BadInput({ message: `${file}: no such file.` })
+  return Effect.tryPromise({
+    try: async () => {
+      const exported: Record<string, unknown> = await import(pathToFileURL(resolve(file)).href)
+      return { value: exported.default ?? { ...exported }, locate: () => file }
+    },
+    catch: (error) => {
+      const commonJs = /Unexpected token 'export'|outside a module/.test(describe(error))
+      const hint = commonJs ? ' End its name in .mts, or set "type": "module" in package.json.' : ""
+      return new BadInput({ message: `${file}: ${describe(error)}.${hint}` })
+    },
+  })
+}
+
+function missingPaths({ files, evaluators, sandbox }: Spec, folder: string): Array<Problem> {
+  const found = (path: string) => statSync(resolve(folder, path), { throwIfNoEntry: false })
+  const folders = [
+    { path: ["files"], source: files },
+    ...evaluators.map(({ files }, index) => ({ path: ["evaluators", index, "files"], source: files })),
+  ]
+  const images = (["image", "dockerfile"] as const).filter((key) => sandbox?.[key] !== undefined)
+  return [
+    ...folders
+      .filter(({ source }) => typeof source === "string" && !found(source)?.isDirectory())
+      .map(({ path, source }) => ({ path, message: `files: there is no folder ${source}.` })),
+    ...(sandbox?.mounts ?? [])
+      .filter((mount) => !found(mount))
+      .map((mount) => ({ path: ["sandbox", "mounts"], message: `sandbox.mounts: there is no ${mount}.` })),
+    ...images.map((key) => ({ path: ["sandbox", key], message: `sandbox.${key}: no sandbox here runs containers.` })),
+  ]
+}

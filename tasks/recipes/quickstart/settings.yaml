@@ -1,0 +1,9 @@
+# Sized for two CPU cores.
+steps: 20
+groups: 8
+groupSize: 8
+learningRate: 2.0e-4
+momentum: 0.3
+topLayers: 12
+sampling: { maxTokens: 64 }
+warmStart: { steps: 10, batchSize: 4, learningRate: 1.0e-3 }
