@@ -20,9 +20,13 @@ export interface Environment {
   readonly servers: ReadonlyMap<string, Server>
   /** Fails if any part was lost through no doing of the agent's. */
   readonly check: Effect.Effect<void, Fault>
+  /** Whether every part still runs, with nothing under way that could reach into the next episode. */
+  isSound(): boolean
   /** Replaces the work folder's contents with another task's. */
   refill(spec: Spec): Effect.Effect<void, Fault>
 }
+
+type Part = Pick<Environment, "check" | "isSound">
 
 function needsSandbox(task: Task, spec: Spec): boolean {
   return (
@@ -58,9 +62,9 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
       : Effect.void
   yield* place(spec.files, false)
 
-  const checks = opened ? [opened.check] : []
+  const parts: Array<Part> = opened ? [{ check: opened.check, isSound: () => true }] : []
   for (const [name, service] of Object.entries(spec.services)) {
-    checks.push(yield* startService(name, service, yield* sandbox, spec.limits.startSeconds))
+    parts.push(yield* startService(name, service, yield* sandbox, spec.limits.startSeconds))
   }
   const start = (name: string, server: ServerSpec) =>
     server.argv
@@ -76,9 +80,10 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
       { concurrency: 4 },
     ),
   )
-  checks.push(...[...servers.values()].map((server) => server.check))
-  const check = Effect.all(checks, { discard: true })
-  return { sandbox, workdir, servers, check, refill: (next) => place(next.files, true) }
+  parts.push(...servers.values())
+  const check = Effect.forEach(parts, (part) => part.check, { discard: true })
+  const isSound = () => parts.every((part) => part.isSound())
+  return { sandbox, workdir, servers, check, isSound, refill: (next) => place(next.files, true) }
 })
 
 const open = Effect.fnUntraced(function* (task: Task, spec: Spec) {
@@ -96,7 +101,6 @@ const hiddenPaths = ({ origin }: Task, spec: Spec): Array<string> => [
   ]),
 ]
 
-/** Gives a check that fails once the service has ended. */
 const startService = Effect.fnUntraced(function* (
   name: string,
   { run, env, ready }: Spec["services"][string],
@@ -112,5 +116,11 @@ const startService = Effect.fnUntraced(function* (
     Effect.raceFirst(Fiber.join(lost)),
     within(seconds, `Starting service "${name}"`),
   )
-  return Effect.suspend((): Effect.Effect<void, Fault> => lost.pollUnsafe() ?? Effect.void)
+  return {
+    // Passing the memory limit is the agent's doing.
+    check: Effect.suspend(
+      (): Effect.Effect<void, Fault> => (!process.passedLimit?.() && lost.pollUnsafe()) || Effect.void,
+    ),
+    isSound: () => lost.pollUnsafe() === undefined,
+  } satisfies Part
 })

@@ -37,10 +37,7 @@ interface Entry {
 const destroy = ({ scope }: Pick<Entry, "scope">) => Scope.close(scope, Exit.void)
 
 const isSound = ({ environment }: Entry): Effect.Effect<boolean> =>
-  Effect.map(
-    Effect.isSuccess(environment.check),
-    (whole) => whole && [...environment.servers.values()].every((server) => server.isSound()),
-  )
+  Effect.map(Effect.isSuccess(environment.check), (whole) => whole && environment.isSound())
 
 const makePool = Effect.fnUntraced(function* (budget: number) {
   const services = yield* Effect.context()

@@ -39,6 +39,8 @@ export interface Process {
   readonly stderr: Stream.Stream<Uint8Array>
   /** The exit code, or 128 plus the number of the signal. */
   readonly exit: Effect.Effect<number>
+  /** Whether it, or something that it started, was killed for the sandbox's memory limit. */
+  passedLimit?(): boolean
 }
 
 /** Contents by path, or the path of a folder, relative to the task file. */

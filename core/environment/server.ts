@@ -1,6 +1,6 @@
 /**
- * A running MCP server, and who is to blame when it stops. One that dies inside a call was killed by that
- * call, and the agent is told. One that dies at any other time, or cannot be reached, is a fault.
+ * A running MCP server, and who is to blame when it stops. One that dies inside a call, or of the sandbox's memory
+ * limit, was killed by the agent, who is told. One that dies in any other way, or cannot be reached, is a fault.
  */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -31,9 +31,10 @@ const refusal = (text: string): ToolResult => ({ text, isError: true })
 export const lastWords = Effect.fnUntraced(function* (process: Process) {
   const stderr = tailOf(process.stderr, 2000)
   const draining = yield* Effect.forkScoped(stderr.drain)
-  return Effect.map(Effect.tap(process.exit, Fiber.join(draining)), (code) =>
-    describeExit({ code, stdout: "", stderr: stderr.text() }),
-  )
+  return Effect.map(Effect.tap(process.exit, Fiber.join(draining)), (code) => {
+    const how = describeExit({ code, stdout: "", stderr: stderr.text() })
+    return process.passedLimit?.() ? `${how} (the sandbox passed its memory limit)` : how
+  })
 })
 
 export const startLocalServer = Effect.fnUntraced(function* (
@@ -46,7 +47,7 @@ export const startLocalServer = Effect.fnUntraced(function* (
   const ended = yield* lastWords(process)
   const calls = new Set<Deferred.Deferred<ToolResult>>()
   let abandoned = false
-  let death: { readonly how: string; readonly inCall: boolean } | undefined
+  let death: { readonly how: string; readonly byAgent: boolean } | undefined
 
   function refuseCalls(text: string): void {
     abandoned = true
@@ -59,7 +60,7 @@ export const startLocalServer = Effect.fnUntraced(function* (
   const died = yield* Effect.forkScoped(
     Effect.map(Effect.andThen(read, ended), (how) => {
       // A call that ran out of time may still have been at work.
-      death = { how, inCall: calls.size > 0 || abandoned }
+      death = { how, byAgent: calls.size > 0 || abandoned || process.passedLimit?.() === true }
       refuseCalls(stopped)
       return how
     }),
@@ -72,7 +73,7 @@ export const startLocalServer = Effect.fnUntraced(function* (
     Effect.flatMap(Fiber.join(died), (how) => environmentFault(`Server "${name}" did not answer, and ${how}`)),
   ).pipe(within(startSeconds, `Starting server "${name}"`))
   const check = Effect.suspend(() =>
-    death && !death.inCall ? environmentFault(`Server "${name}" was lost while idle: it ${death.how}`) : Effect.void,
+    death && !death.byAgent ? environmentFault(`Server "${name}" was lost while idle: it ${death.how}`) : Effect.void,
   )
   const call = Effect.fnUntraced(function* (tool: string, args: Readonly<Record<string, unknown>>) {
     if (death) return yield* Effect.as(check, refusal(stopped))

@@ -37,7 +37,7 @@ export const spawn = Effect.fnUntraced(function* (argv: ReadonlyArray<string>, e
   const exited = yield* handle.exitStatus.pipe(
     Effect.map((status) => (status._tag === "Exited" ? status.code : 128 + signalNumber(status.signal))),
     Effect.orElseSucceed(() => 255),
-    Effect.tap(() => Effect.sync(() => killGroup(handle.pid))),
+    Effect.tap(() => Effect.sync(() => kill(-handle.pid))),
     Effect.forkScoped,
   )
   const exit = Fiber.join(exited)
@@ -84,10 +84,11 @@ export function isAlive(pid: number): boolean {
 
 const signalNumber = (name: string): number => Number(Reflect.get(constants.signals, name) ?? 0)
 
-function killGroup(pid: number): void {
+/** A negative number names a group. */
+export function kill(pid: number): void {
   try {
-    process.kill(-pid, "SIGKILL")
+    process.kill(pid, "SIGKILL")
   } catch {
-    // The group was already empty.
+    // It had already ended.
   }
 }

@@ -13,6 +13,7 @@ import { type HostProcess, spawn } from "../host/spawn.ts"
 import { copyIn, writeOnHost } from "./files.ts"
 import { clearAway, MARKER, startJanitor } from "./janitor.ts"
 import { type Launch, makeLauncher } from "./launch.ts"
+import { startMemoryWatch } from "./memory.ts"
 
 export interface Folders {
   readonly work: string
@@ -43,11 +44,12 @@ export interface HostProvider {
  * The first byte says that the sandbox let the command in. Whatever fails before it is a fault. Entering the
  * work folder comes after it, since the agent can make that fail.
  */
-const PRELUDE = `printf .; cd "$1" || exit 126; [ -z "$2" ] || ulimit -d "$2" 2>/dev/null; shift 2; exec "$@"`
+const PRELUDE = `printf .; cd "$1" || exit 126; shift; exec "$@"`
 
 export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider) {
   const onHost = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
   const janitor = yield* startJanitor
+  const limitMemory = yield* startMemoryWatch
   const prepare = yield* makeLauncher(provider.toolchain)
 
   const open = Effect.fnUntraced(function* (request: SandboxRequest) {
@@ -59,18 +61,19 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
     const folders = { work: join(root, "work"), home: join(root, "home"), tmp: join(root, "tmp") }
     const walls = yield* provider.build(folders, request)
     const { work: workdir, home: HOME, tmp: TMPDIR } = walls.inside
+    const countMemory = yield* limitMemory(request.memory)
     let touched = false
 
-    const start = Effect.fnUntraced(function* (launch: Launch, memory?: number) {
+    const start = Effect.fnUntraced(function* (launch: Launch) {
       touched = true
       yield* walls.check
       const PATH = [...launch.searches, walls.path].join(delimiter)
       const env = { PATH, HOME, TMPDIR, LANG: "C.UTF-8", ...launch.env, [MARKER]: `${root}/` }
-      const kibibytes = memory === undefined ? "" : String(Math.ceil(memory / 1024))
-      const prelude = ["/bin/sh", "-c", PRELUDE, "sh", workdir, kibibytes]
+      const prelude = ["/bin/sh", "-c", PRELUDE, "sh", workdir]
       const process = yield* spawn([...walls.enter(launch), ...prelude, ...launch.argv], env)
       yield* janitor.watch(process.pid)
-      return yield* pastFirstByte(process)
+      const passedLimit = yield* countMemory(process.pid)
+      return { ...(yield* pastFirstByte(process)), passedLimit }
     })
 
     const writeFiles: Sandbox["writeFiles"] = Effect.fnUntraced(function* (files, options) {
@@ -97,7 +100,7 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
     const exec: Sandbox["exec"] = (command) =>
       command.argv.some((word) => word.includes("\0") || word.length > LONGEST_WORD)
         ? onHost(start(refusal))
-        : onHost(Effect.flatMap(prepare(command, place), (launch) => start(launch, request.memory)))
+        : onHost(Effect.flatMap(prepare(command, place), start))
     return { workdir, exec, writeFiles, check: walls.check } satisfies Sandbox
   })
 
