@@ -1,6 +1,8 @@
 /** The stream from requests to scored episodes. Every request that it takes leaves it exactly once. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberSet from "effect/FiberSet"
 import * as Stream from "effect/Stream"
 import { Pool } from "../environment/pool.ts"
 import type { Engine } from "../episode/engine.ts"
@@ -46,12 +48,20 @@ export const rollout = <E, R>(
       if (message) return yield* new RunFailed({ message })
     })
 
+    // While `mapEffect` shuts down it may start one more request, and does not wait for it. So episodes run in a
+    // set that is interrupted all at once and awaited, and such a request is dropped at its first yield.
+    const underWay = yield* FiberSet.make<Episode>()
+    const play = Effect.fnUntraced(function* (request: Request) {
+      yield* Effect.yieldNow
+      const episode = Effect.tap(runEpisode(request, inStage, policy, Deferred.await(stopped)), watch)
+      return yield* Fiber.join(yield* FiberSet.run(underWay, episode))
+    })
+
     return requests.pipe(
       Stream.interruptWhen(Deferred.await(stopped)),
-      Stream.mapEffect((request) => Effect.tap(runEpisode(request, inStage, policy, Deferred.await(stopped)), watch), {
-        concurrency: budget,
-        unordered: true,
-      }),
+      Stream.rechunk(1),
+      Stream.takeWhile(() => !Deferred.isDoneUnsafe(stopped)),
+      Stream.mapEffect(play, { concurrency: budget, unordered: true }),
       Stream.concat(Stream.fromEffectDrain(failIfStopped)),
     )
   }).pipe(Stream.unwrap)
