@@ -31,8 +31,10 @@ export const warmStart = Effect.fnUntraced(function* (
 
   for (const [index, batch] of Arr.chunksOf(requests, batchSize).entries()) {
     const episodes = yield* Stream.runCollect(rollout(Stream.fromIterable(batch), settings)).pipe(
-      // Nothing is sampled here, so there is no rate of tokens to show.
-      Effect.provideService(Progress, (event) => event.type === "tokens" || progress(event)),
+      // Nothing is sampled here, so there is neither a rate of tokens nor a reward to show.
+      Effect.provideService(Progress, (event) => {
+        if (event.type !== "tokens") progress(event.type === "episode" ? { ...event, reward: null } : event)
+      }),
     )
     for (const episode of episodes) {
       yield* store.append("warm-start", exportEpisode(episode))

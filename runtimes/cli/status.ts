@@ -3,6 +3,7 @@ import type { ProgressEvent, Stage } from "../../core/progress.ts"
 import { showDuration, showInterval } from "./report.ts"
 
 const RATE_WINDOW_SECONDS = 30
+const DETAIL_CHARACTERS = 100
 
 export class Status {
   #phase = "starting"
@@ -26,11 +27,12 @@ export class Status {
         return `held-out at step ${event.step}: ${showInterval(event)}`
       case "phase":
         this.#phase = event.name
+        this.#detail = ""
         this.#rewards.stale = true
         if (event.total) this.#work ??= { since: now, total: event.total }
         break
       case "detail":
-        this.#detail = event.text
+        this.#detail = event.text.slice(0, DETAIL_CHARACTERS)
         break
       case "stages":
         this.#stages = event.episodes
