@@ -6,6 +6,7 @@ export default defineConfig({
   test: {
     // Some tests run a real model, which wants every core.
     fileParallelism: false,
+    silent: "passed-only",
     projects: [
       {
         test: {

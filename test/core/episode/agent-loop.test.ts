@@ -1,0 +1,87 @@
+import * as Effect from "effect/Effect"
+import { expect, it } from "vitest"
+import { exportEpisode } from "../../../core/index.ts"
+import { remoteMcp } from "../../support/http.ts"
+import { call, observations, playFile, scripted } from "../../support/scripted.ts"
+
+const play = (file, script, options) => Effect.runPromise(playFile(file, scripted(script), options))
+const tool = (name, run) => ({ name, description: "", run })
+const echo = tool("echo", ({ text }) => text)
+
+it("runs a turn's calls at once, and gives their results in the order of the calls", async () => {
+  const second = Promise.withResolvers()
+  const tools = [tool("first", () => second.promise), tool("second", () => second.resolve("one") ?? "two")]
+  const { episode } = await play({ tools }, [call("first") + call("second")])
+  expect(observations(episode)).toEqual(["one", "two"])
+  expect(episode.messages.slice(2, 4).map((each) => each.tool_call_id)).toEqual(
+    episode.messages[1].tool_calls.map(({ id }) => id),
+  )
+})
+
+it("refuses the calls past a turn's limit", async () => {
+  const { episode } = await play({ tools: [echo], limits: { callsPerTurn: 1 } }, [
+    call("echo", { text: "a" }).repeat(2),
+  ])
+  expect(observations(episode)).toEqual(["a", expect.stringMatching(/Not run/)])
+})
+
+it("shortens a long observation, and keeps both ends", async () => {
+  const file = { tools: [echo], limits: { observationCharacters: 8 } }
+  const { episode } = await play(file, [call("echo", { text: `head${"-".repeat(92)}tail` })])
+  expect(observations(episode)).toEqual(["head\n[92 characters left out]\ntail"])
+})
+
+it("makes no call from a turn that was cut short", async () => {
+  const { episode } = await play({ tools: [echo], limits: { tokens: 80 } }, [call("echo", { text: "a" }).repeat(2)])
+  expect(episode.stop).toBe("token_limit")
+  expect(observations(episode)).toEqual([])
+})
+
+it("lets a tool end the episode, and shares state within one episode alone", async () => {
+  const submit = tool("submit", (_, { state }) => {
+    state.count = (state.count ?? 0) + 1
+    return { text: "ok", end: true }
+  })
+  const file = { tools: [submit], stateless: true, evaluators: [({ state }) => state.count === 1] }
+  const { episodes } = await play(file, [call("submit")], { samples: 3, environments: 1 })
+  expect(episodes).toMatchObject(Array(3).fill({ stop: "tool_ended", reward: 1 }))
+})
+
+it.for([
+  ["a tool's output", { tools: [tool("peek", () => "42")], limits: { turns: 1 } }, [call("peek")]],
+  ["the prompt", { instruction: [{ role: "assistant", content: "42" }], limits: { tokens: 1 } }, [""]],
+  ["a thought", {}, ["<think>42</think>"]],
+])("takes no answer from %s", async ([, file, script]) => {
+  const { episode } = await play(
+    { ...file, evaluators: [{ type: "answer", equals: 42, compare: "lastNumber" }] },
+    script,
+  )
+  expect(episode.reward).toBe(0)
+})
+
+it("takes secrets out of tool output before it becomes tokens", async () => {
+  const { url } = await remoteMcp()
+  const mcpServers = { remote: { url, shared: true, headers: { Authorization: "Bearer ${TOKEN}" } } }
+  const { episode } = await play({ mcpServers }, [call("send")], { source: { variables: { TOKEN: "hunter2-abc" } } })
+  expect(observations(episode)).toEqual(["sent with Bearer [secret]"])
+  expect(String.fromCharCode(...episode.sequences[0].responseIds)).toContain("Bearer [secret]")
+})
+
+it("prefixes only the tools that two servers share", async () => {
+  const remote = { url: (await remoteMcp()).url, shared: true }
+  const file = { mcpServers: { a: remote, b: remote }, tools: ["b__add", echo] }
+  const { episode } = await play(file, [call("b__add", { a: 1, b: 2 }) + call("a__add")])
+  expect(observations(episode)).toEqual(["3", expect.stringMatching(/Unknown tool.*b__add, echo/)])
+})
+
+it("exports the shape that trainers read", async () => {
+  const { episode } = await play({ name: "t", tools: [echo] }, [call("echo", { text: "é" }), "done"])
+  const { sequences, ...rest } = JSON.parse(JSON.stringify(exportEpisode(episode)))
+  expect(Object.keys(rest).sort()).toEqual("fault group id messages reward split step stop task verdicts".split(" "))
+  const [{ mask, logprobs, versions, responseIds, media }] = sequences
+  expect(mask.join("")).toMatch(/^1+0+1{5}$/)
+  expect(responseIds).toHaveLength(mask.length)
+  expect(logprobs).toEqual(mask.map((sampled) => (sampled ? -0.5 : null)))
+  expect(versions).toEqual(mask.map((sampled) => (sampled ? 7 : null)))
+  expect(media).toEqual([])
+})

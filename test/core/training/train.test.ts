@@ -1,0 +1,151 @@
+/** The training loop, with a scripted policy and a trainer that only takes notes. */
+import * as Effect from "effect/Effect"
+import { describe, expect, it } from "vitest"
+import { engineFault } from "../../../core/errors.ts"
+import { Engine, makeTasks, Pool, Progress } from "../../../core/index.ts"
+import { RunStore } from "../../../core/run/run-store.ts"
+import { Settings } from "../../../core/run/settings.ts"
+import { interval } from "../../../core/run/summary.ts"
+import { groupAdvantages } from "../../../core/training/advantages.ts"
+import { makeBatch } from "../../../core/training/batch.ts"
+import { train } from "../../../core/training/train.ts"
+import { Trainer } from "../../../core/training/trainer.ts"
+import { scripted } from "../../support/scripted.ts"
+
+const coinToss = (_turn, _text, seed) => (seed % 2 ? "done" : "no")
+
+async function run({ file = {}, settings = {}, script = coinToss, gap = 0 }) {
+  const seen = { logs: { episodes: [], steps: [], "warm-start": [], "held-out": [] }, calls: [], notices: [] }
+  const note =
+    (name, result) =>
+    (...args) =>
+      Effect.sync(() => seen.calls.push([name, ...args]) && result)
+  const trainer = {
+    imitate: note("imitate", { loss: 1 }),
+    reinforce: note("reinforce", { meanLogprobGap: gap }),
+    save: note("save"),
+  }
+  const append = (log, line) => Effect.sync(() => seen.logs[log].push(line))
+  const task = {
+    dataset: Array.from({ length: 10 }, (_, n) => ({ n })),
+    heldOut: 0.3,
+    instruction: "Say done, {{n}}.",
+    tools: [{ name: "look", description: "", run: ({ fail }) => ({ text: "seen", isError: fail }) }],
+    evaluators: [{ type: "answer", equals: "done" }],
+    ...file,
+  }
+  const parsed = Settings.parse({ steps: 3, groups: 4, groupSize: 4, ...settings })
+  const summary = await Effect.flatMap(makeTasks(task), (tasks) => train(tasks, parsed)).pipe(
+    Effect.provide(Pool.layer(parsed.environments)),
+    Effect.provideService(Engine, scripted(script)),
+    Effect.provideService(Trainer, trainer),
+    Effect.provideService(RunStore, { folder: "run", modelFolder: "model", append, finish: () => Effect.void }),
+    Effect.provideService(Progress, (event) => event.type === "notice" && seen.notices.push(event.message)),
+    Effect.runPromise,
+  )
+  return { ...seen, summary }
+}
+
+it("gives veRL's advantages, and none to equal rewards", () => {
+  expect(groupAdvantages([1, 0, 0, 0]).map((value) => value.toFixed(6))).toEqual([
+    "1.499997",
+    ...Array(3).fill("-0.499999"),
+  ])
+  expect(groupAdvantages([0.1, 0.1, 0.1])).toEqual([0, 0, 0])
+  expect(groupAdvantages([1])).toEqual([0])
+})
+
+it("keeps a fault out of its group's mean and out of the batch, and skips groups with equal rewards", () => {
+  const episode = (group, reward, id) => ({ id, group, reward, sequences: [{ mask: Uint8Array.of(1, 0, 1) }] })
+  const episodes = [
+    ["a", 1],
+    ["a", null],
+    ["a", 0],
+    ["b", 1],
+    ["b", 1],
+    ["b", null],
+  ]
+  const { rows, tokens } = makeBatch(episodes.map(([group, reward], id) => episode(group, reward, `${id}`)))
+  expect(rows.map(({ group, advantage }) => [group, advantage.toFixed(3)])).toEqual([
+    ["a", "0.707"],
+    ["a", "-0.707"],
+  ])
+  expect(tokens).toBe(8)
+})
+
+it("gives Wilson's interval", () => {
+  const { low, high } = interval([...Array(81).fill(1), ...Array(182).fill(0)])
+  expect([low.toFixed(4), high.toFixed(4)]).toEqual(["0.2553", "0.3662"])
+  expect(interval([0, 0, 0])).toMatchObject({ mean: 0, low: 0 })
+})
+
+it("measures the held-out rows before the first step and after the last, and never trains on them", async () => {
+  const { summary, logs, calls } = await run({ settings: { steps: 5, evaluateEvery: 2, saveEvery: 4 } })
+  expect(summary.heldOut.map(({ step }) => step)).toEqual([0, 2, 4, 5])
+  expect(calls.map(([name]) => name).join(" ")).toBe("reinforce reinforce reinforce reinforce save reinforce save")
+  const { heldOut, train } = Object.groupBy(logs.episodes, ({ split }) => split)
+  expect([heldOut.length, train.length, new Set(logs.episodes.map(({ id }) => id)).size]).toEqual([12, 80, 92])
+  const trainedOn = calls.flatMap(([name, batch]) => (name === "reinforce" ? batch.rows.map(({ group }) => group) : []))
+  expect(trainedOn.filter((group) => heldOut.some(({ task }) => group.includes(task)))).toEqual([])
+})
+
+it("plays the same episodes for a seed at any concurrency, and others for another seed", async () => {
+  const rewards = async (settings) =>
+    (await run({ settings })).logs.episodes.map(({ id, reward }) => id + reward).sort()
+  expect(await rewards({ environments: 1 })).toEqual(await rewards({ environments: 16 }))
+  expect(await rewards({ seed: 1 })).not.toEqual(await rewards({}))
+})
+
+it("makes a group of its own each time a lone task comes up", async () => {
+  const { logs } = await run({
+    file: { dataset: undefined, heldOut: undefined, instruction: "Go." },
+    settings: { steps: 1 },
+  })
+  expect([...Map.groupBy(logs.episodes, ({ group }) => group).values()].map(({ length }) => length)).toEqual([
+    4, 4, 4, 4,
+  ])
+})
+
+it("counts faults by cause, and leaves them out of the mean", async () => {
+  const script = (_turn, _text, seed) => (seed % 8 === 0 ? engineFault("lost") : "done")
+  const { summary, logs } = await run({ script, settings: { steps: 1 } })
+  const faults = logs.episodes.filter(({ fault }) => fault).length
+  expect(faults).toBeGreaterThan(0)
+  expect(summary).toMatchObject({ faults: { engine: faults }, retried: { engine: 2 * faults } })
+  expect(logs.steps[0].reward).toBe(1)
+})
+
+it("says so when there is nothing to learn from", async () => {
+  const { summary, notices } = await run({ script: ["no"] })
+  expect(summary.updates).toBe(0)
+  expect(notices).toEqual([expect.stringMatching(/nothing to learn from. Try easier rows/)])
+})
+
+it("stops when the trainer and the engine disagree about the tokens", async () => {
+  await expect(run({ gap: 0.5 })).rejects.toThrow(/differ from the engine's by 0.500/)
+})
+
+describe("a warm start", () => {
+  const settings = { steps: 0, warmStart: { steps: 2, batchSize: 3 } }
+
+  it("learns the solution's turns with real observations, before the first measurement", async () => {
+    const { calls, logs } = await run({ settings, file: { solution: [{ tool: "look" }, { answer: "done" }] } })
+    expect(calls.map(([name, sequences]) => [name, sequences.length]).slice(0, 2)).toEqual([
+      ["imitate", 3],
+      ["imitate", 3],
+    ])
+    const [{ responseIds, mask }] = calls[0][1]
+    const text = (sampled) => String.fromCharCode(...responseIds.filter((id, at) => mask[at] === sampled && id < 256))
+    expect(text(1)).toBe('<tool_call>\n{"name": "look", "arguments": {}}\n</tool_call>done')
+    expect(text(0)).toContain("<tool_response>\nseen\n")
+    expect(logs["warm-start"].map(({ split }) => split)).toEqual(Array(6).fill("train"))
+  })
+
+  it.for([
+    [[{ answer: "wrong" }], /scores 0, not 1.*expected "done"/],
+    [[{ tool: "look", arguments: { fail: true } }, { answer: "done" }], /one of its calls failed. Error: seen/],
+    [undefined, /no training row of task has one/],
+  ])("takes no wrong action: %j", async ([solution, message]) => {
+    await expect(run({ settings, file: { solution } })).rejects.toThrow(message)
+  })
+})

@@ -1,0 +1,49 @@
+"""Tiny models with random weights, of architectures that take a token tree and of one that does not."""
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from tiltyard.local.policy import Policy, best_device
+
+SIZES = {"vocab_size": 48, "num_hidden_layers": 3, "num_attention_heads": 4, "hidden_size": 32}
+GROUPED = {"num_key_value_heads": 2, "intermediate_size": 48, "head_dim": 8, "max_position_embeddings": 256}
+ARCHITECTURES = {
+    "llama": {**GROUPED, "tie_word_embeddings": True},
+    "qwen3": GROUPED,
+    "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
+    "mistral": {**GROUPED, "sliding_window": 8},
+}
+
+
+@pytest.fixture(scope="session", params=ARCHITECTURES)
+def folder(request, tmp_path_factory):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(request.param, **SIZES, **ARCHITECTURES[request.param], initializer_range=0.2)
+    model = AutoModelForCausalLM.from_config(config)
+    # The sampler must ignore what a model ships with.
+    model.generation_config.repetition_penalty = 5.0
+    path = tmp_path_factory.mktemp(request.param)
+    model.save_pretrained(path)
+    (path / "tokenizer.json").write_text("{}")
+    return path
+
+
+@pytest.fixture
+def policy(folder):
+    return Policy(folder, best_device(), full_precision=True)
+
+
+@pytest.fixture
+def plain_logprobs():
+    """Each response token's log-probability, from transformers alone, one sequence at a time."""
+    models = {}
+
+    def compute(folder, prompt, response, temperature=1.0):
+        if folder not in models:
+            models[folder] = AutoModelForCausalLM.from_pretrained(folder).eval()
+        with torch.no_grad():
+            logits = models[folder](torch.tensor([prompt + response])).logits[0, len(prompt) - 1 : -1]
+        return (logits / temperature).log_softmax(-1)[range(len(response)), response].tolist()
+
+    return compute

@@ -1,0 +1,65 @@
+/** One suite, on Node, Bun and Deno: a rollout on the real filesystem server, and what is left when it ends. */
+import { readdirSync } from "node:fs"
+import { beforeEach, describe, expect, it } from "vitest"
+import { jsonLines, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
+import { chatApi, jsonApi } from "../support/http.ts"
+import { descendantsOf, folderWith, needs, stillRunning } from "../support/machine.ts"
+
+const TASK = `
+import type { TaskFile } from "tiltyard"
+export default {
+  instruction: "Archive the report.",
+  mcpServers: { files: { command: "npx", args: ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "{{workdir}}"] } },
+  files: { "report.txt": "Totals", "archive/.keep": "" },
+  evaluators: [
+    { type: "command", run: ["test", "!", "-e", "report.txt"] },
+    async ({ readFile }) => (await readFile("archive/report.txt")) === "Totals",
+  ],
+} satisfies TaskFile`
+
+const cases = Object.keys(runtimes).flatMap((runtime) => ["process", "bubblewrap"].map((kind) => [runtime, kind]))
+
+describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
+  beforeEach((test) => kind === "bubblewrap" && needs(test, kind))
+
+  function begin({ url }) {
+    const [cwd, TMPDIR] = [folderWith({ "task.mts": TASK }), folderWith()]
+    const flags = ["--engine", "openai", "--engine-url", url, "--model", "m", "--sandbox", kind, "--samples", "2"]
+    const command = start([...runtimes[runtime], "eval", "task.mts", ...flags, "--json"], { cwd, env: { TMPDIR } })
+    return { ...command, sandboxes: () => readdirSync(TMPDIR).filter((name) => name.startsWith("tiltyard-")) }
+  }
+
+  it("scores a rollout, and exports it", async () => {
+    const move = ["move_file", JSON.stringify({ source: "report.txt", destination: "archive/report.txt" })]
+    const { done, sandboxes } = begin(await chatApi([move, "Done."]))
+    const summary = await summaryOf(done)
+    expect(summary).toMatchObject({ mean: 1, episodes: 2 })
+    expect(sandboxes()).toEqual([])
+    const episodes = jsonLines((await tiltyard(["export", summary.run], { runtime })).stdout)
+    expect(episodes.map(({ messages }) => messages[2].content)).toEqual(Array(2).fill(expect.stringMatching(/moved/)))
+  })
+
+  async function stuckAtTheEngine() {
+    const api = await jsonApi(() => new Promise(() => {}))
+    const command = begin(api)
+    await expect.poll(() => api.requests.length, { timeout: 120_000 }).toBe(2)
+    const started = descendantsOf(command.pid)
+    expect(started.filter(({ command }) => command.includes("mcp-server-filesystem")).length).toBeGreaterThanOrEqual(2)
+    expect(command.sandboxes()).toHaveLength(1)
+    return { ...command, started }
+  }
+
+  it("leaves nothing after Ctrl-C", async () => {
+    const { pid, done, started, sandboxes } = await stuckAtTheEngine()
+    process.kill(-pid, "SIGINT")
+    expect((await done).code).toBe(130)
+    expect(stillRunning(started)).toEqual([])
+    expect(sandboxes()).toEqual([])
+  })
+
+  it("leaves nothing for long after kill -9", async () => {
+    const { pid, started, sandboxes } = await stuckAtTheEngine()
+    process.kill(pid, "SIGKILL")
+    await expect.poll(() => [...stillRunning(started), ...sandboxes()], { timeout: 20_000 }).toEqual([])
+  })
+})

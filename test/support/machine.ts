@@ -1,0 +1,51 @@
+/** What tests need from this machine. A test that lacks something is skipped by name, except in CI, where it fails. */
+import { spawnSync } from "node:child_process"
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { dirname, join, resolve } from "node:path"
+import * as Effect from "effect/Effect"
+import { onTestFinished } from "vitest"
+import { platform } from "../../runtimes/platform.ts"
+
+export const root = resolve(import.meta.dirname, "../..")
+export const gsm8k = resolve(root, "../shared/data/gsm8k")
+
+const works = (program, ...args) => spawnSync(program, args).status === 0
+
+const present = {
+  bubblewrap: () => works("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"),
+  git: () => works("git", "rev-parse", "HEAD"),
+  gsm8k: () => existsSync(gsm8k),
+}
+
+export function needs({ skip }, what) {
+  if (present[what]()) return
+  if (process.env.CI) throw new Error(`${what} is missing, and CI skips nothing`)
+  skip(`needs ${what}`)
+}
+
+/** A folder with these files, for the length of one test. A file that starts with `#!` is executable. */
+export function folderWith(files = {}) {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "yard-test-")))
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  for (const [path, contents] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true })
+    writeFileSync(join(folder, path), contents, { mode: String(contents).startsWith("#!") ? 0o755 : 0o644 })
+  }
+  return folder
+}
+
+export const onPlatform = (work) => Effect.runPromise(Effect.provide(Effect.scoped(work), platform))
+
+export const processes = () =>
+  spawnSync("ps", ["ax", "-ww", "-o", "pid=,ppid=,stat=,command="], { encoding: "utf8" })
+    .stdout.split("\n")
+    .map((line) => /^\s*(\d+)\s+(\d+)\s+(\S+)\s+(.*)/.exec(line))
+    .filter((found) => found && !found[3].startsWith("Z"))
+    .map(([, pid, parent, , command]) => ({ pid: Number(pid), parent: Number(parent), command }))
+
+export function descendantsOf(pid, all = processes()) {
+  return all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...descendantsOf(child.pid, all)])
+}
+
+export const stillRunning = (some) => processes().filter(({ pid }) => some.some((each) => each.pid === pid))
