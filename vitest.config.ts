@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config"
+import { noSkips } from "./test/support/no-skips.ts"
 
 const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 120_000 }
 
@@ -6,6 +7,7 @@ export default defineConfig({
   test: {
     // Some tests run a real model, which wants every core.
     fileParallelism: false,
+    reporters: ["verbose", ...(process.env.CI ? [noSkips] : [])],
     silent: "passed-only",
     projects: [
       {

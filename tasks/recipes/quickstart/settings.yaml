@@ -6,4 +6,5 @@ learningRate: 2.0e-4
 momentum: 0.3
 topLayers: 12
 sampling: { maxTokens: 64 }
-warmStart: { steps: 10, batchSize: 4, learningRate: 1.0e-3 }
+warmStart: { steps: 13, batchSize: 4, learningRate: 1.2e-3 }
+evaluateEvery: 10

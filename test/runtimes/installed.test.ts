@@ -1,0 +1,26 @@
+/** The installed package, on the system's Node. test/long runs the same command without the smaller settings. */
+import { existsSync } from "node:fs"
+import { join } from "node:path"
+import { expect, it } from "vitest"
+import { start, summaryOf } from "../support/cli.ts"
+import { installFrom, outside, sources } from "../support/installed.ts"
+import { needs } from "../support/machine.ts"
+
+const files = {
+  "small.yaml": "{ groups: 1, groupSize: 2, heldOutTasks: 2, warmStart: { steps: 1, batchSize: 1 } }",
+  "names.js": `for (const name of ["tiltyard", "tiltyard/effect", "tiltyard/core"])
+    console.log(typeof (await import(name)).rollout)`,
+}
+
+it.for(Object.keys(sources))("trains a step when installed from %s", { timeout: 900_000 }, async (source, test) => {
+  if (source === "a git URL") needs(test, "git")
+  const { project, command } = installFrom(source, files)
+  const options = { cwd: project, env: outside }
+
+  const words = [command, "train", "--steps", "1", "--config", "small.yaml", "--json"]
+  const summary = await summaryOf(start(words, options).done)
+  expect(summary).toMatchObject({ steps: 1, episodes: 6, faults: { environment: 0, engine: 0, evaluator: 0 } })
+  expect(existsSync(join(summary.model, "model.safetensors"))).toBe(true)
+
+  expect((await start([process.execPath, "names.js"], options).done).stdout).toBe("function\n".repeat(3))
+})
