@@ -50,6 +50,8 @@ export const vllmEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Set
         top_k: 0,
         min_p: 0,
         repetition_penalty: 1,
+        presence_penalty: 0,
+        frequency_penalty: 0,
         seed,
         stop_token_ids: stopIds,
         logprobs: 0,
