@@ -61,18 +61,17 @@ result = {
 }`
 
 it("takes two steps that change the weights, on the tokens that were sampled", { timeout: 1_200_000 }, async () => {
-  const out = join(folderWith(), "run")
-  const summary = await summaryOf(start(["npm", "start", "-s", "--", "--steps", "2", "--out", out, "--json"]).done)
+  const folder = folderWith({ "fewer.yaml": "heldOutTasks: 6" })
+  const out = join(folder, "run")
+  const flags = ["--steps", "2", "--config", join(folder, "fewer.yaml"), "--out", out, "--json"]
+  const summary = await summaryOf(start(["npm", "start", "-s", "--", ...flags]).done)
   expect(summary).toMatchObject({ updates: 2, heldOut: [{ step: 0 }, { step: 2 }] })
   expect(summary.faults).toEqual({ environment: 0, engine: 0, evaluator: 0 })
   for (const { maxLogprobGap } of read(out, "steps.jsonl")) expect(maxLogprobGap).toBeLessThan(TOLERANCE)
 
   const episodes = jsonLines((await tiltyard(["export", out])).stdout)
   const sampledAt = (step) =>
-    episodes
-      .filter((episode) => episode.split === "heldOut" && episode.step === step)
-      .slice(0, 6)
-      .flatMap(({ sequences }) => sequences)
+    episodes.filter((each) => each.split === "heldOut" && each.step === step).flatMap(({ sequences }) => sequences)
   const given = { base: SMOL, trained: summary.model, before: sampledAt(0), after: sampledAt(2) }
   const { changed, before, after } = await askPython(WITH_TRANSFORMERS_ALONE, given)
   expect(changed).toBeGreaterThan(0)
