@@ -12,7 +12,10 @@ import { makeTasks } from "../core/task/task.ts"
 import { readDocument, readText } from "./document.ts"
 
 /** The keys under which a number is a number. */
-const NUMERIC = "dataset heldOut limits weight seconds arguments inputSchema network stateless shared".split(" ")
+const NUMERIC = "limits weight seconds arguments inputSchema network stateless shared".split(" ")
+
+const isText = ([first = "", ...rest]: ReadonlyArray<string>): boolean =>
+  ["dataset", "heldOut"].includes(first) ? rest.length > 0 : ![first, ...rest].some((key) => NUMERIC.includes(key))
 
 /** `hidden` lists more that no server may see, such as the run's folder. */
 export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile, hidden: ReadonlyArray<string> = []) {
@@ -41,7 +44,7 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
 })
 
 function read(file: string): Effect.Effect<{ value: unknown; locate: Locate }, BadInput, FileSystem> {
-  if (/\.(ya?ml|json)$/i.test(file)) return readDocument(file, (keys) => !keys.some((key) => NUMERIC.includes(key)))
+  if (/\.(ya?ml|json)$/i.test(file)) return readDocument(file, isText)
   if (!/\.[cm]?[jt]s$/.test(file)) return new BadInput({ message: `${file}: a task file ends in .yaml, .json or .ts.` })
   if (!existsSync(file)) return new BadInput({ message: `${file}: no such file.` })
   return Effect.tryPromise({

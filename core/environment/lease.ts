@@ -39,7 +39,7 @@ export const makeLease = Effect.fnUntraced(function* (
   for (const { run, inputSchema, ...tool } of spec.tools?.filter((entry) => typeof entry !== "string") ?? []) {
     if (all.has(tool.name)) return yield* environmentFault(`The task has two tools named "${tool.name}".`)
     const call: Tool["call"] = (args) =>
-      callFunction(lease, "environment", (context) => run(args, context)).pipe(
+      callFunction(lease, "environment", (context) => run(JSON.parse(JSON.stringify(args)), context)).pipe(
         Effect.map(toToolResult),
         Effect.catchTag("Threw", ({ message }) => Effect.succeed({ text: message, isError: true })),
       )

@@ -16,12 +16,18 @@ const Config = z.object({
 const PLAIN = `{% for message in messages %}{{ message.role + ':\\n' + message.content + eos_token + '\\n' }}{% endfor %}\
 {% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}`
 
+interface Turn {
+  readonly role: string
+  readonly content: string
+  readonly tool_calls?: ReadonlyArray<object>
+}
+
 export interface ChatTemplate {
   readonly eos: string | undefined
   /** The tokens that begin, end or pad a text. */
   readonly boundaries: ReadonlyArray<string>
   /** Ends with the opening of the assistant's next turn. */
-  render(messages: ReadonlyArray<object>, tools?: ReadonlyArray<object>): string
+  render(messages: ReadonlyArray<Turn>, tools?: ReadonlyArray<object>): string
 }
 
 export function makeChatTemplate(files: TokenizerFiles): ChatTemplate {
@@ -29,12 +35,34 @@ export function makeChatTemplate(files: TokenizerFiles): ChatTemplate {
   const named = (name: string) =>
     Array.isArray(configured) ? configured.find((entry) => entry.name === name)?.template : configured
   const template = new Template(files.template ?? named("tool_use") ?? named("default") ?? PLAIN)
+  const render: ChatTemplate["render"] = (messages, tools = []) =>
+    template.render({ ...tokens, messages, tools: tools.length > 0 ? tools : null, add_generation_prompt: true })
   return {
     eos: tokens.eos_token ?? undefined,
     boundaries: Object.values(tokens).filter((token) => typeof token === "string"),
-    render: (messages, tools = []) =>
-      template.render({ ...tokens, messages, tools: tools.length > 0 ? tools : null, add_generation_prompt: true }),
+    render: showsSystem(render) ? render : (messages, tools) => render(withoutSystem(messages), tools),
   }
+}
+
+/** Some templates, such as Gemma 2's, raise on a system turn, and some drop it. */
+function showsSystem(render: ChatTemplate["render"]): boolean {
+  const turns = [
+    { role: "system", content: "probe3e9a" },
+    { role: "user", content: "?" },
+  ]
+  try {
+    return render(turns).includes("probe3e9a")
+  } catch {
+    return false
+  }
+}
+
+function withoutSystem(messages: ReadonlyArray<Turn>): ReadonlyArray<Turn> {
+  const [first, second, ...rest] = messages
+  if (first?.role !== "system") return messages
+  return second?.role === "user"
+    ? [{ role: "user", content: `${first.content}\n\n${second.content}` }, ...rest]
+    : [{ role: "user", content: first.content }, ...messages.slice(1)]
 }
 
 const JSON_TEMPLATE = new Template("{{ value | tojson }}")

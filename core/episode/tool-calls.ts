@@ -4,6 +4,7 @@ import * as Predicate from "effect/Predicate"
 import type { Lease } from "../environment/lease.ts"
 import type { Fault } from "../errors.ts"
 import type { ToolResult } from "../task/functions.ts"
+import { isRounded } from "../task/rows.ts"
 import type { ToolCall } from "./messages.ts"
 
 const refuse = (text: string): Effect.Effect<ToolResult> => Effect.succeed({ text, isError: true })
@@ -28,9 +29,15 @@ export function answerCall(
   })
 }
 
+/** An integer that a float would round, such as an id, keeps its digits when the result is written as JSON again. */
+export const parseExactly = (text: string): unknown =>
+  JSON.parse(text, (key, value: unknown, context?: { readonly source?: string }) =>
+    key !== "" && isRounded(value, context?.source) ? Reflect.get(JSON, "rawJSON")(context?.source ?? "") : value,
+  )
+
 export function parseArguments(text: string): Record<string, unknown> | undefined {
   try {
-    const args: unknown = JSON.parse(text.trim() || "{}")
+    const args = parseExactly(text.trim() || "{}")
     return Predicate.isObject(args) ? args : undefined
   } catch {
     return undefined

@@ -12,13 +12,16 @@ import type { InStage } from "./stages.ts"
 
 type Outcome = Pick<Episode, "reward" | "verdicts" | "stop" | "fault">
 
-/** Never fails. When `cancelled` completes first, the episode ends where it is. */
-export const runEpisode = Effect.fnUntraced(function* (
+const CANCELLED: Outcome = { reward: null, verdicts: [], stop: "cancelled", fault: null }
+
+/** When `cancelled` completes first, the episode ends where it is. `record` gets it even if this is interrupted. */
+export const runEpisode = Effect.fnUntraced(function* <E>(
   request: Request,
   inStage: InStage,
   policy: FaultPolicy,
   cancelled: Effect.Effect<unknown>,
-): Effect.fn.Return<Episode, never, Pool | Engine> {
+  record: (episode: Episode) => Effect.Effect<void, E>,
+): Effect.fn.Return<Episode, E, Pool | Engine> {
   const pool = yield* Pool
   const engine = yield* Engine
   const { id, task, group, step } = request
@@ -51,9 +54,16 @@ export const runEpisode = Effect.fnUntraced(function* (
     }
   })
 
-  const cancellation = Effect.as(cancelled, { reward: null, verdicts: [], stop: "cancelled", fault: null } as Outcome)
-  const outcome = yield* Effect.raceFirst(cancellation, attempts)
-  const { messages, toolErrors } = transcript
-  const sequences = transcript.sequences()
-  return { id, task: task.id, group, step, split: task.split, ...outcome, retried, toolErrors, messages, sequences }
+  const finish = (outcome: Outcome) => {
+    const { messages, toolErrors } = transcript
+    const ended = { ...outcome, retried, toolErrors, messages, sequences: transcript.sequences() }
+    const episode: Episode = { id, task: task.id, group, step, split: task.split, ...ended }
+    return Effect.as(record(episode), episode)
+  }
+  return yield* Effect.uninterruptibleMask((restore) =>
+    restore(Effect.raceFirst(Effect.as(cancelled, CANCELLED), attempts)).pipe(
+      Effect.onInterrupt(() => Effect.ignore(finish(CANCELLED))),
+      Effect.flatMap(finish),
+    ),
+  )
 })

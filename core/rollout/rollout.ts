@@ -18,6 +18,8 @@ export interface RolloutOptions {
   /** The most episodes in each stage. By default 8 acquire, 8 evaluate, and all that have an environment run. */
   readonly stages?: { readonly [Stage in keyof StageLimits]?: number | undefined }
   readonly faults?: Partial<FaultPolicy>
+  /** Gets each episode before the stream does, and also those that an interruption cancels. */
+  readonly record?: (episode: Episode) => Effect.Effect<void, RunFailed>
 }
 
 /**
@@ -34,6 +36,7 @@ export const rollout = <E, R>(
     const inStage = yield* makeStages({ acquire, run, evaluate })
     const policy = { ...defaultFaultPolicy, ...options.faults }
     const stopped = yield* Deferred.make<string>()
+    const { record = () => Effect.void } = options
     const recent: Array<Episode["fault"]> = []
 
     const watch = Effect.fnUntraced(function* (episode: Episode) {
@@ -50,10 +53,10 @@ export const rollout = <E, R>(
 
     // While `mapEffect` shuts down it may start one more request, and does not wait for it. So episodes run in a
     // set that is interrupted all at once and awaited, and such a request is dropped at its first yield.
-    const underWay = yield* FiberSet.make<Episode>()
+    const underWay = yield* FiberSet.make<Episode, RunFailed>()
     const play = Effect.fnUntraced(function* (request: Request) {
       yield* Effect.yieldNow
-      const episode = Effect.tap(runEpisode(request, inStage, policy, Deferred.await(stopped)), watch)
+      const episode = Effect.tap(runEpisode(request, inStage, policy, Deferred.await(stopped), record), watch)
       return yield* Fiber.join(yield* FiberSet.run(underWay, episode))
     })
 

@@ -28,7 +28,7 @@ export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
     }
   })
 
-  const play = (requests: Iterable<Request>) => Stream.tap(rollout(Stream.fromIterable(requests), settings), record)
+  const play = (requests: Iterable<Request>) => rollout(Stream.fromIterable(requests), { ...settings, record })
 
   const measure = Effect.fnUntraced(function* (tasks: ReadonlyArray<Task>, step: number) {
     const scores = new Scores()
@@ -43,7 +43,7 @@ export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
 
 /** What would pass for a weak policy, when it may be a broken task. */
 function warningsAbout({ fault, verdicts, stop, messages }: Episode): Array<string> {
-  const crashes = verdicts.filter(({ reason }) => reason.startsWith("threw: "))
+  const crashes = verdicts.filter(({ reason }) => /^(threw|gave no score): /.test(reason))
   const noRoom = stop === "token_limit" && messages.at(-1)?.role === "user"
   return [
     ...(fault ? [`a fault of the ${fault.by}, so no reward: ${fault.message}`] : []),

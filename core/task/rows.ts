@@ -28,11 +28,13 @@ export const parseRows = Effect.fnUntraced(function* (text: string, file: string
   return rows
 })
 
-/** An integer that a float would round is kept as text: it may well be the answer. */
+/** Whether JSON's `source` is an integer that a float cannot hold. */
+export const isRounded = (value: unknown, source = ""): boolean =>
+  typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source)
+
+/** Such an integer is kept as text: it may well be the answer. */
 const keepLargeIntegers = (_: string, value: unknown, context?: { readonly source?: string }): unknown =>
-  typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source ?? "")
-    ? context?.source
-    : value
+  isRounded(value, context?.source) ? context?.source : value
 
 /**
  * Which rows to hold out. It depends on their content alone, so that every seed and every order of the

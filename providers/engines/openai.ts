@@ -30,6 +30,8 @@ const Completion = z.object({
   usage: z.object({ prompt_tokens: z.number(), completion_tokens: z.number() }).nullish(),
 })
 
+const ASKED_TOO_MUCH = /max_tokens|max_completion_tokens|in the completion|output tokens/
+
 export const openaiEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Settings) {
   if (!model) return yield* new BadInput({ message: "The openai engine needs --model." })
   const address = engineUrl ?? process.env.OPENAI_BASE_URL ?? "https://api.openai.com"
@@ -49,6 +51,10 @@ export const openaiEngine = Effect.fnUntraced(function* ({ engineUrl, model }: S
       ...(takesSeed ? { seed: request.seed } : {}),
     }
     return Effect.catch(call("chat/completions", Completion, body), (error) => {
+      // These servers count the room asked for, so a shorter turn may still fit.
+      if (isContextFull(error) && ASKED_TOO_MUCH.test(error.message) && request.maxTokens > 1) {
+        return send({ ...request, maxTokens: Math.floor(request.maxTokens / 2) })
+      }
       if ((error.status !== 400 && error.status !== 422) || isContextFull(error)) return error
       if (limit === "max_tokens" && error.message.includes("max_completion_tokens"))
         dialect.limit = "max_completion_tokens"

@@ -52,7 +52,10 @@ describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
   it("leaves nothing after Ctrl-C", async () => {
     const { pid, done, started, sandboxes } = await stuckAtTheEngine()
     process.kill(-pid, "SIGINT")
-    expect((await done).code).toBe(130)
+    const { code, stderr } = await done
+    expect(code).toBe(130)
+    const { stdout } = await tiltyard(["export", /Recording to (.*)/.exec(stderr)[1]])
+    expect(jsonLines(stdout).map(({ stop }) => stop)).toEqual(["cancelled", "cancelled"])
     expect(stillRunning(started)).toEqual([])
     expect(sandboxes()).toEqual([])
   })

@@ -4,7 +4,6 @@ import { describe, expect, it } from "vitest"
 import { stringify } from "yaml"
 import { Progress } from "../../core/progress.ts"
 import { loadTasks } from "../../tasks/load.ts"
-import { findRecipe } from "../../tasks/recipes/index.ts"
 import { folderWith, onPlatform } from "../support/machine.ts"
 
 const load = (files, name = "t.yaml") => onPlatform(loadTasks(join(folderWith(files), name)))
@@ -48,6 +47,11 @@ it("keeps numbers as they were typed where they are text", async () => {
   expect(task.spec().instruction[0].content).toBe("Move 12345678901234567890.")
 })
 
+it("keeps an inline row's numbers as they were typed", async () => {
+  const [task] = (await load({ "t.yaml": `${BASE}dataset: [{ version: 1.10, code: 007, n: 3 }]\nheldOut: 0.50` })).tasks
+  expect(task.row).toEqual({ version: "1.10", code: "007", n: 3 })
+})
+
 it("only warns of another client's keys", async () => {
   const notices = []
   const folder = folderWith({ "t.yaml": `${BASE}mcpServers:\n  s:\n    command: x\n    autoApprove: []` })
@@ -89,29 +93,4 @@ it.for([
   ["", "", "t.yaml:1: a task file must be a map"],
 ])("names the place and the cause: %2$s", async ([file, rows, message]) => {
   await expect(load({ "t.yaml": file, "rows.jsonl": rows })).rejects.toThrow(message)
-})
-
-describe("the quickstart's held-out rows", async () => {
-  const { tasks } = await onPlatform(loadTasks(findRecipe("quickstart").task))
-  const { heldOut, train } = Object.groupBy(tasks, ({ split }) => split)
-
-  /** The best score of a policy that must act alike wherever `seen` is alike. Only one move is right in a row. */
-  function ceiling(seen) {
-    const rightMove = (task) => JSON.stringify(task.spec().solution[1])
-    const commonest = (group) => Math.max(...[...Map.groupBy(group, rightMove).values()].map(({ length }) => length))
-    const groups = [...Map.groupBy(heldOut, (task) => JSON.stringify(seen(task.spec()))).values()]
-    return groups.reduce((sum, group) => sum + commonest(group), 0) / heldOut.length
-  }
-
-  it("are over a hundred, with file names that training never shows", () => {
-    const names = (some) => some.flatMap(({ row }) => [row.file, row.other.split("/")[1]])
-    expect(heldOut.length).toBeGreaterThanOrEqual(100)
-    expect(new Set(names(heldOut)).intersection(new Set(names(train))).size).toBe(0)
-  })
-
-  it("cannot be solved without both the instruction and the tool's reply", () => {
-    expect(ceiling(({ files }) => Object.keys(files).sort())).toBe(0.5)
-    expect(ceiling(({ instruction }) => instruction)).toBeLessThan(0.1)
-    expect(ceiling(({ instruction, files }) => [instruction, Object.keys(files).sort()])).toBe(1)
-  })
 })

@@ -2,6 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import { toJson } from "../chat-template.ts"
 import type { ToolCall } from "../messages.ts"
+import { parseExactly } from "../tool-calls.ts"
 import type { Parsed } from "./format.ts"
 
 const OPEN = "<tool_call>"
@@ -37,7 +38,7 @@ function parseCalls(text: string): Parsed {
 
 function readCall(body: string): Call | undefined {
   try {
-    const call: unknown = JSON.parse(body)
+    const call = parseExactly(body)
     if (!Predicate.isObject(call) || typeof call.name !== "string" || call.name === "") return undefined
     const args = call.arguments ?? {}
     return { name: call.name, arguments: typeof args === "string" ? args : JSON.stringify(args) }

@@ -5,15 +5,17 @@ import { closedObject } from "../../problems.ts"
 import { Text } from "../fields.ts"
 import { commonFields, type Evaluator } from "./evaluator.ts"
 
-const NUMBER = /(?:(?<![\w)])-)?\$?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)/g
+const DECIMAL = String.raw`(?:(?<![\w)])-)?\$?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)`
+/** A denominator or an exponent belongs to its number: 3/4 does not end in 4. */
+const NUMBER = new RegExp(String.raw`(${DECIMAL})(/\d+(?:\.\d+)?|e[+-]?\d+)?`, "gi")
 
 /** The last number in a text, spelled one way: `$1,200.50` is `1200.5`. No float is involved, so none is rounded. */
 export function lastNumber(text: string): string | undefined {
-  const found = text.match(NUMBER)?.at(-1)
+  const [, found, rest = ""] = [...text.replaceAll("\u2212", "-").matchAll(NUMBER)].at(-1) ?? []
   if (found === undefined) return undefined
   const [whole = "", fraction = ""] = found.replace(/[$,-]/g, "").split(".")
   const size = `${whole.replace(/^0+/, "") || "0"}.${fraction}`.replace(/\.?0*$/, "")
-  return found.startsWith("-") && size !== "0" ? `-${size}` : size
+  return (found.startsWith("-") && size !== "0" ? `-${size}` : size) + rest.toLowerCase()
 }
 
 const readers = { exact: (text: string): string | undefined => text.trim(), lastNumber }

@@ -27,7 +27,11 @@ export const function_ = closedObject({
         Effect.flatMap((returned) => {
           const parsed = Returned.safeParse(returned)
           if (parsed.success) return Effect.succeed(parsed.data)
-          const shown = typeof returned === "object" ? JSON.stringify(returned) : String(returned)
+          const shown = typeof returned === "object" ? JSON.stringify(returned) : String(returned) || '""'
+          // The agent can bring these about, as with `state.heard && …` or 0 / 0, and must not escape a score by it.
+          if (!(typeof returned === "object" ? returned?.score : returned)) {
+            return Effect.succeed({ score: 0, reason: `gave no score: it returned ${shown}` })
+          }
           const message = `An evaluator returned ${shown}, not true, false or a number from 0 to 1.`
           return Effect.fail(new Fault({ by: "evaluator", message }))
         }),

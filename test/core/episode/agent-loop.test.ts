@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
-import { exportEpisode } from "../../../core/index.ts"
+import { parseArguments } from "../../../core/episode/tool-calls.ts"
+import { exportEpisode, hermes } from "../../../core/index.ts"
 import { remoteMcp } from "../../support/http.ts"
-import { call, observations, playFile, scripted } from "../../support/scripted.ts"
+import { byteTokenizer, call, observations, playFile, scripted } from "../../support/scripted.ts"
 
 const play = (file, script, options) => Effect.runPromise(playFile(file, scripted(script), options))
 const tool = (name, run) => ({ name, description: "", run })
@@ -16,6 +17,22 @@ it("runs a turn's calls at once, and gives their results in the order of the cal
   expect(episode.messages.slice(2, 4).map((each) => each.tool_call_id)).toEqual(
     episode.messages[1].tool_calls.map(({ id }) => id),
   )
+})
+
+it("keeps the digits of an integer that a float would round", async () => {
+  const { episode } = await play({ tools: [echo] }, [
+    call("echo", { text: "x", id: 0 }).replace("0", "9007199254740993"),
+  ])
+  const { arguments: written } = episode.messages[1].tool_calls[0].function
+  expect(JSON.stringify(parseArguments(written))).toBe('{"text":"x","id":9007199254740993}')
+})
+
+it("puts the system's text in the first user turn when the template refuses a system turn", async () => {
+  const refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}"
+  const config = { ...byteTokenizer.config, chat_template: refusal + byteTokenizer.config.chat_template }
+  const engine = scripted([], { format: hermes({ ...byteTokenizer, config }) })
+  const { episode } = await Effect.runPromise(playFile({ tools: [echo] }, engine))
+  expect(String.fromCharCode(...episode.sequences[0].promptIds)).toMatch(/^.user\nYou can use these tools.*\n\nGo\./s)
 })
 
 it("refuses the calls past a turn's limit", async () => {

@@ -195,12 +195,19 @@ describe("with no sandbox", () => {
 
   it.for([
     ["a judge that is down", () => Promise.reject(new Unavailable("503 from the judge")), /503/],
-    ["an evaluator that returns no score", () => undefined, /returned undefined/],
-    ["or one out of range", () => 7, /returned 7/],
+    ["a score out of range", () => 7, /returned 7/],
   ])("%s is a fault", async ([, evaluator, message]) => {
     const { episode } = await play({ evaluators: [evaluator] }, scripted(["done"]))
     expect(episode).toMatchObject(faulted("evaluator", message))
   })
+
+  it.for([undefined, null, Number.NaN, "", { score: Number.NaN }])(
+    "an evaluator that gives %j scores 0",
+    async (value) => {
+      const { episode } = await play({ evaluators: [() => value] }, scripted(["done"]))
+      expect(episode).toMatchObject({ ...scored(0), verdicts: [{ reason: expect.stringMatching(/^gave no score/) }] })
+    },
+  )
 
   it("a remote server that goes down in a call is a fault, not a slow tool", async () => {
     const { url } = await remoteMcp()

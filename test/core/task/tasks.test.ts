@@ -47,6 +47,9 @@ it.for([
   ["about .5", "0.5"],
   ["1,2,3", "3"],
   ["9007199254740993", "9007199254740993"],
+  ["so 3/4", "3/4"],
+  ["it is \u22125", "-5"],
+  ["2E5", "2e5"],
   ["none", undefined],
 ])("the last number of %j is %s", ([text, number]) => expect(lastNumber(text)).toBe(number))
 

@@ -44,6 +44,15 @@ it("adapts to an API that wants max_completion_tokens and no seed", async () => 
   expect(await play(api)).toMatchObject({ stop: "token_limit", retried: [] })
 })
 
+it("asks for a shorter turn when only the room that it asked for does not fit", async () => {
+  const api = await jsonApi(({ body }) =>
+    body.max_tokens > 600
+      ? [400, { error: "'max_tokens' is too large. This model's maximum context length is 700 tokens." }]
+      : { choices: [{ message: { content: "fits" }, finish_reason: "stop" }] },
+  )
+  expect(await play(api)).toMatchObject({ stop: "answered" })
+})
+
 it("sends the key, and keeps it out of a fault's message", async () => {
   vi.stubEnv("OPENAI_API_KEY", "sk-made-up")
   const episode = await play(await jsonApi(({ headers }) => [401, { error: `Wrong key: ${headers.authorization}` }]))
