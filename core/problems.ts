@@ -1,5 +1,7 @@
 /** Turns what a schema rejects into sentences that name the field and the fix. */
+import * as Effect from "effect/Effect"
 import * as z from "zod"
+import { BadInput } from "./errors.ts"
 
 export type FieldPath = ReadonlyArray<PropertyKey>
 
@@ -29,6 +31,13 @@ export function suggest(word: string, known: ReadonlyArray<string>): string {
   if (nearest === undefined) return ""
   if (nearest.edits <= Math.max(2, word.length / 3)) return ` Did you mean "${nearest.candidate}"?`
   return ` Known: ${known.join(", ")}.`
+}
+
+/** The entry of a table that a flag names. */
+export function choose<A>(flag: string, table: Readonly<Record<string, A>>, kind: string): Effect.Effect<A, BadInput> {
+  const chosen = Object.hasOwn(table, kind) ? table[kind] : undefined
+  if (chosen) return Effect.succeed(chosen)
+  return new BadInput({ message: `--${flag}: unknown ${flag} "${kind}".${suggest(kind, Object.keys(table))}` })
 }
 
 export const parseOptions: z.core.ParseContext<z.core.$ZodIssue> = {

@@ -24,8 +24,9 @@ import { DEFAULT_MODEL, startWorker } from "../providers/engines/local-worker.ts
 import { localTrainer } from "../providers/trainers/local.ts"
 import { loadTasks } from "../tasks/load.ts"
 import { findRecipe } from "../tasks/recipes/index.ts"
-import { openEngine, openSandboxes } from "./providers.ts"
+import { openEngine } from "./engines.ts"
 import { createRun, RUNS, requireFree } from "./run-folder.ts"
+import { openSandboxes } from "./sandboxes.ts"
 import { resolveSettings, type SettingsSource } from "./settings.ts"
 
 /** A task file's path, a recipe's name, or a task file's contents. */
@@ -50,9 +51,11 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, own: Settin
   return { taskSet, settings } satisfies Job
 })
 
-const openPool = Effect.fnUntraced(function* ({ sandbox, environments }: Settings) {
-  const sandboxes = yield* openSandboxes(sandbox)
-  const pool = yield* Layer.build(Layer.provide(Pool.layer(environments), Layer.succeed(Sandboxes, sandboxes)))
+export const openPool = Effect.fnUntraced(function* ({ taskSet, settings }: Job) {
+  const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys)
+  const pool = yield* Layer.build(
+    Layer.provide(Pool.layer(settings.environments, settings), Layer.succeed(Sandboxes, sandboxes)),
+  )
   return Context.add(pool, Sandboxes, sandboxes)
 })
 
@@ -78,7 +81,7 @@ export const openTraining = Effect.fnUntraced(function* (job: Job) {
     return yield* new BadInput({ message: "--engine: the local trainer trains only the local engine's model." })
   }
   yield* planTraining(job.taskSet, job.settings)
-  const pool = yield* openPool(job.settings)
+  const pool = yield* openPool(job)
   const worker = yield* startWorker(job.settings, true)
   return pool.pipe(
     Context.add(Engine, yield* localEngine(worker)),
@@ -89,7 +92,7 @@ export const openTraining = Effect.fnUntraced(function* (job: Job) {
 
 const openRollout = Effect.fnUntraced(function* (job: Job) {
   const tasks = yield* tasksToEvaluate(job.taskSet, job.settings)
-  const pool = yield* openPool(job.settings)
+  const pool = yield* openPool(job)
   return { tasks, services: Context.add(pool, Engine, yield* openEngine(job.settings)) }
 })
 

@@ -1,18 +1,21 @@
 /** Loads a task file in YAML, JSON or TypeScript, or one that was made in code. */
-import { existsSync, statSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { basename, dirname, extname, isAbsolute, join, resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
 import { BadInput, describe } from "../core/errors.ts"
-import type { Locate, Problem } from "../core/problems.ts"
+import type { Locate } from "../core/problems.ts"
 import { parseRows } from "../core/task/rows.ts"
-import type { Spec, TaskFile } from "../core/task/schema.ts"
+import type { TaskFile } from "../core/task/schema.ts"
 import { makeTasks } from "../core/task/task.ts"
+import { checkOnDisk } from "./checks.ts"
 import { readDocument, readText } from "./document.ts"
+import { importNamedFunctions } from "./named-functions.ts"
 
 /** The keys under which a number is a number. */
-const NUMERIC = "limits weight seconds arguments inputSchema network stateless shared".split(" ")
+const NUMERIC =
+  "limits weight seconds arguments inputSchema network stateless shared processes cpus callsPerSecond".split(" ")
 
 const isText = ([first = "", ...rest]: ReadonlyArray<string>): boolean =>
   ["dataset", "heldOut"].includes(first) ? rest.length > 0 : ![first, ...rest].some((key) => NUMERIC.includes(key))
@@ -23,7 +26,10 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
   const file = typeof source === "string" ? source : undefined
   const folder = file ? dirname(file) : "."
   const { value, locate } = file ? yield* read(file) : { value: source, locate: () => "task" }
-  const secret = [...hidden, ...(file ? [file] : []), join(folder, ".env"), ".env"].map((path) => resolve(path))
+  const modules = yield* importNamedFunctions(value, folder, locate)
+  const secret = [...hidden, ...modules, ...(file ? [file] : []), join(folder, ".env"), ".env"].map((path) =>
+    resolve(path),
+  )
 
   return yield* makeTasks(value, {
     name: file ? basename(file, extname(file)) : "task",
@@ -31,7 +37,7 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
     hidden: secret,
     variables: process.env,
     locate,
-    check: (spec) => missingPaths(spec, folder),
+    check: (spec) => checkOnDisk(spec, folder),
     readRows: Effect.fnUntraced(
       function* (path) {
         const rows = isAbsolute(path) ? path : join(folder, path)
@@ -58,22 +64,4 @@ function read(file: string): Effect.Effect<{ value: unknown; locate: Locate }, B
       return new BadInput({ message: `${file}: ${describe(error)}.${hint}` })
     },
   })
-}
-
-function missingPaths({ files, evaluators, sandbox }: Spec, folder: string): Array<Problem> {
-  const found = (path: string) => statSync(resolve(folder, path), { throwIfNoEntry: false })
-  const folders = [
-    { path: ["files"], source: files },
-    ...evaluators.map(({ files }, index) => ({ path: ["evaluators", index, "files"], source: files })),
-  ]
-  const images = (["image", "dockerfile"] as const).filter((key) => sandbox?.[key] !== undefined)
-  return [
-    ...folders
-      .filter(({ source }) => typeof source === "string" && !found(source)?.isDirectory())
-      .map(({ path, source }) => ({ path, message: `files: there is no folder ${source}.` })),
-    ...(sandbox?.mounts ?? [])
-      .filter((mount) => !found(mount))
-      .map((mount) => ({ path: ["sandbox", "mounts"], message: `sandbox.mounts: there is no ${mount}.` })),
-    ...images.map((key) => ({ path: ["sandbox", key], message: `sandbox.${key}: no sandbox here runs containers.` })),
-  ]
 }

@@ -1,32 +1,33 @@
 /** A sandbox with a task's files in place, and its services and MCP servers running. */
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
-import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
 import { environmentFault, type Fault } from "../errors.ts"
-import type { ServerSpec, Spec } from "../task/schema.ts"
-import type { Task } from "../task/task.ts"
-import { runCommand } from "./command.ts"
-import { type Sandbox, Sandboxes } from "./sandbox.ts"
-import { connectRemoteServer, lastWords, type Server, startLocalServer } from "./server.ts"
-import { within } from "./start-limit.ts"
+import type { Spec } from "../task/schema.ts"
+import type { Place, Task } from "../task/task.ts"
+import { Activity } from "./activity.ts"
+import { startLocalServer } from "./local-server.ts"
+import { connectRemoteServer } from "./remote-server.ts"
+import { type Limit, type Sandbox, Sandboxes, type SandboxRequest } from "./sandbox.ts"
+import type { Part, Server } from "./server.ts"
+import { startService } from "./service.ts"
 
-export interface Environment {
+export interface Environment extends Part {
   /** Fails if the task asked for nothing that needs one. */
   readonly sandbox: Effect.Effect<Sandbox, Fault>
-  readonly workdir: string
+  readonly place: Place
   readonly servers: ReadonlyMap<string, Server>
-  /** Fails if any part was lost through no doing of the agent's. */
-  readonly check: Effect.Effect<void, Fault>
-  /** Whether every part still runs, with nothing under way that could reach into the next episode. */
-  isSound(): boolean
+  readonly activity: Activity
+  readonly passedLimit: Effect.Effect<Limit | undefined>
+  /** Runs each service's readiness check again. */
+  readonly servicesAreReady: Effect.Effect<boolean>
+  /** Makes it unfit for another episode. */
+  spoil(): void
   /** Replaces the work folder's contents with another task's. */
   refill(spec: Spec): Effect.Effect<void, Fault>
 }
 
-type Part = Pick<Environment, "check" | "isSound">
+export const isReusable = (spec: Spec): boolean => spec.stateless || spec.hooks.reset !== undefined
 
 function needsSandbox(task: Task, spec: Spec): boolean {
   return (
@@ -40,39 +41,64 @@ function needsSandbox(task: Task, spec: Spec): boolean {
   )
 }
 
-/** Tasks with equal keys, from one file, can use each other's environments. */
+/** The sandbox that a task needs, if any. It hides the task's own files, and those of the host that evaluators use. */
+export function sandboxRequest(task: Task, spec: Spec): SandboxRequest | undefined {
+  if (!needsSandbox(task, spec)) return undefined
+  const { folder, hidden } = task.origin
+  const ofEvaluators = spec.evaluators.flatMap(({ files, argv = [] }) => [
+    ...(typeof files === "string" ? [files] : []),
+    ...argv.filter((word) => word.startsWith(`${folder}/`)),
+  ])
+  return { ...spec.sandbox, folder, hidden: [...hidden, ...ofEvaluators], reusable: isReusable(spec) }
+}
+
+/**
+ * What an environment is made of. Tasks with equal keys, from one file, can use each other's. Files count unless the
+ * task allows reuse, since a server may read them as it starts.
+ */
 export function environmentKey(task: Task, spec: Spec): string {
-  const { sandbox, services, mcpServers, limits } = spec
-  const hidden = hiddenPaths(task, spec)
-  return JSON.stringify([needsSandbox(task, spec), hidden, sandbox, services, mcpServers, limits.outputBytes])
+  const { services, mcpServers, limits, files } = spec
+  return JSON.stringify([
+    sandboxRequest(task, spec),
+    services,
+    mcpServers,
+    limits.outputBytes,
+    isReusable(spec) || files,
+  ])
 }
 
 export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Return<Environment, Fault, Scope.Scope> {
-  const draft = task.spec()
-  const opened = needsSandbox(task, draft) ? yield* open(task, draft) : undefined
+  const request = sandboxRequest(task, task.spec())
+  const opened = request && (yield* open(request))
   const sandbox = opened
     ? Effect.succeed(opened)
     : Effect.fail(environmentFault("This task has no sandbox to run commands or keep files in. Add `sandbox: {}`."))
-  const workdir = opened?.workdir ?? ""
-  const spec = task.spec(workdir)
+  const place = { workdir: opened?.workdir ?? "", port: opened && task.origin.usesPort ? yield* opened.claimPort() : 0 }
+  const spec = task.spec(place)
 
-  const place = (files: Spec["files"], clear: boolean) =>
+  const fill = (files: Spec["files"], clear: boolean) =>
     opened && (files !== undefined || clear)
       ? Effect.mapError(opened.writeFiles(files ?? {}, { clear }), ({ message }) => environmentFault(message))
       : Effect.void
-  yield* place(spec.files, false)
+  yield* fill(spec.files, false)
 
-  const parts: Array<Part> = opened ? [{ check: opened.check, isSound: () => true }] : []
-  for (const [name, service] of Object.entries(spec.services)) {
-    parts.push(yield* startService(name, service, yield* sandbox, spec.limits.startSeconds))
-  }
-  const start = (name: string, server: ServerSpec) =>
-    server.argv
-      ? Effect.flatMap(sandbox, (place) => startLocalServer(name, place, { ...server, author: "server" }, spec.limits))
-      : within(
-          spec.limits.startSeconds,
-          `Reaching server "${name}"`,
-        )(connectRemoteServer(name, server.url, server.headers))
+  const activity = new Activity()
+  const services = yield* Effect.forEach(Object.entries(spec.services), ([name, service]) =>
+    Effect.flatMap(sandbox, (inside) => startService(name, service, inside, activity, spec.limits.startSeconds)),
+  )
+  const start = Effect.fnUntraced(function* (name: string, server: Spec["mcpServers"][string]) {
+    if (!server.argv) return yield* connectRemoteServer(name, server.endpoint, spec.limits)
+    const inside = yield* sandbox
+    const written = server.endpoint && Number(new URL(server.endpoint.url).port)
+    // In the entry of a server that listens, {{PORT}} is a port of its own.
+    const port = written ? yield* inside.claimPort(written === place.port ? undefined : written) : place.port
+    const {
+      argv = [],
+      env,
+      endpoint,
+    } = written === place.port ? (task.spec({ ...place, port }).mcpServers[name] ?? server) : server
+    return yield* startLocalServer({ name, argv, env, endpoint }, inside, activity, spec.limits)
+  })
   const servers = new Map(
     yield* Effect.forEach(
       Object.entries(spec.mcpServers),
@@ -80,47 +106,40 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
       { concurrency: 4 },
     ),
   )
-  parts.push(...servers.values())
-  const check = Effect.forEach(parts, (part) => part.check, { discard: true })
-  const isSound = () => parts.every((part) => part.isSound())
-  return { sandbox, workdir, servers, check, isSound, refill: (next) => place(next.files, true) }
+
+  const parts: Array<Part> = [...services, ...servers.values()]
+  const check = Effect.forEach([...(opened ? [opened] : []), ...parts], (part) => part.check, { discard: true })
+  const passedLimit = opened?.passedLimit ?? Effect.succeed(undefined)
+  let spoiled = false
+  return {
+    sandbox,
+    place,
+    servers,
+    activity,
+    check,
+    passedLimit,
+    isHealthy: allHold([
+      Effect.sync(() => !spoiled),
+      Effect.isSuccess(check),
+      ...parts.map((part) => part.isHealthy),
+      Effect.map(passedLimit, (limit) => limit === undefined),
+    ]),
+    servicesAreReady: allHold(services.map(({ isReady }) => isReady)),
+    spoil() {
+      spoiled = true
+    },
+    refill: (next) => fill(next.files, true),
+  }
 })
 
-const open = Effect.fnUntraced(function* (task: Task, spec: Spec) {
+/** Stops at the first that does not. */
+export const allHold = Effect.fnUntraced(function* (conditions: ReadonlyArray<Effect.Effect<boolean>>) {
+  for (const condition of conditions) if (!(yield* condition)) return false
+  return true
+})
+
+const open = Effect.fnUntraced(function* (request: SandboxRequest) {
   const sandboxes = yield* Effect.serviceOption(Sandboxes)
   if (Option.isNone(sandboxes)) return yield* environmentFault("This task needs a sandbox, and no provider was given.")
-  return yield* sandboxes.value.open({ ...spec.sandbox, folder: task.origin.folder, hidden: hiddenPaths(task, spec) })
-})
-
-/** The task's own files, and those of the host that its evaluators use. */
-const hiddenPaths = ({ origin }: Task, spec: Spec): Array<string> => [
-  ...origin.hidden,
-  ...spec.evaluators.flatMap(({ files, argv = [] }) => [
-    ...(typeof files === "string" ? [files] : []),
-    ...argv.filter((word) => word.startsWith(`${origin.folder}/`)),
-  ]),
-]
-
-const startService = Effect.fnUntraced(function* (
-  name: string,
-  { run, env, ready }: Spec["services"][string],
-  sandbox: Sandbox,
-  seconds: number,
-) {
-  const process = yield* sandbox.exec({ argv: run, env, author: "server" })
-  yield* Effect.forkScoped(Stream.runDrain(process.stdout))
-  const ended = yield* lastWords(process)
-  const lost = yield* Effect.forkScoped(Effect.flatMap(ended, (how) => environmentFault(`Service "${name}" ${how}`)))
-  yield* runCommand(sandbox, { argv: ready, env, author: "task" }).pipe(
-    Effect.repeat({ until: ({ code }) => code === 0, schedule: Schedule.spaced("100 millis") }),
-    Effect.raceFirst(Fiber.join(lost)),
-    within(seconds, `Starting service "${name}"`),
-  )
-  return {
-    // Passing the memory limit is the agent's doing.
-    check: Effect.suspend(
-      (): Effect.Effect<void, Fault> => (!process.passedLimit?.() && lost.pollUnsafe()) || Effect.void,
-    ),
-    isSound: () => lost.pollUnsafe() === undefined,
-  } satisfies Part
+  return yield* sandboxes.value.open(request)
 })

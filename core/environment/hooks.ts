@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import { environmentFault, type Fault } from "../errors.ts"
 import type { Hook, Spec } from "../task/schema.ts"
-import { describeExit } from "./command.ts"
-import type { Lease } from "./lease.ts"
+import { describeExit, runCommand } from "./command.ts"
+import { callTool, type Lease } from "./lease.ts"
 import { within } from "./start-limit.ts"
 import { callFunction } from "./task-context.ts"
 
@@ -20,12 +20,14 @@ export const runHook = (lease: Lease, name: keyof Spec["hooks"]): Effect.Effect<
 
 const runStep = Effect.fnUntraced(function* (lease: Lease, step: Hook[number]) {
   if (typeof step === "function") {
-    yield* callFunction(lease, "environment", step)
+    yield* callFunction(lease, "environment", (context) => step(context))
+  } else if ("function" in step) {
+    yield* callFunction(lease, "environment", (context) => step.function(context, step.arguments))
   } else if ("run" in step) {
-    const result = yield* lease.runTaskCommand(step.run)
+    const result = yield* runCommand(yield* lease.workplace, { argv: step.run, author: "task" })
     if (result.code !== 0) return yield* environmentFault(`${step.run[0]} ${describeExit(result)}`)
   } else {
-    const result = yield* lease.callTool(step.tool, step.arguments)
+    const result = yield* callTool(lease, step.tool, step.arguments)
     if (result.isError) return yield* environmentFault(`${step.tool}: ${result.text}`)
   }
 })

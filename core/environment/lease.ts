@@ -1,17 +1,23 @@
 /** One episode's hold on an environment: the task's tools, commands and files. */
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { ToolSchema } from "../episode/messages.ts"
 import { environmentFault, type Fault } from "../errors.ts"
 import { suggest } from "../problems.ts"
-import type { CommandResult, ToolResult } from "../task/functions.ts"
+import type { ToolResult } from "../task/functions.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Task } from "../task/task.ts"
-import { runCommand } from "./command.ts"
 import type { Environment } from "./environment.ts"
-import type { FileSource, FilesRefused } from "./sandbox.ts"
+import { toToolResult } from "./mcp-client.ts"
+import type { Pace } from "./pace.ts"
+import type { FilesRefused, Workplace } from "./sandbox.ts"
 import { callFunction } from "./task-context.ts"
 
 export interface Tool extends ToolSchema {
+  /** Its server, and its name there. A function has none. */
+  readonly home?: { readonly server: string; readonly name: string }
+  /** Goes before each call, and waits out a rate limit. That time is not the caller's. */
+  readonly turn: Effect.Effect<void>
   call(args: Readonly<Record<string, unknown>>): Effect.Effect<ToolResult, Fault>
 }
 
@@ -20,73 +26,87 @@ export interface Lease {
   readonly spec: Spec
   readonly environment: Environment
   readonly state: Record<string, unknown>
+  /** Aborted when the lease is given back. */
+  readonly over: AbortSignal
   /** The tools that the agent is shown. */
   readonly tools: ReadonlyMap<string, Tool>
-  /** Calls any tool, for the task's own hooks and functions. */
-  callTool(name: string, args: Readonly<Record<string, unknown>>): Effect.Effect<ToolResult, Fault>
-  runTaskCommand(argv: ReadonlyArray<string>, input?: string): Effect.Effect<CommandResult, Fault>
-  writeFiles(files: FileSource): Effect.Effect<void, Fault | FilesRefused>
+  /** Finds any tool, for the task's own hooks and functions. */
+  findTool(name: string): Effect.Effect<Tool, Fault>
+  /** Where the task's own commands and files go. */
+  readonly workplace: Effect.Effect<Workplace, Fault | FilesRefused>
 }
+
+export const callTool = (lease: Lease, name: string, args: Readonly<Record<string, unknown>>) =>
+  Effect.flatMap(lease.findTool(name), (tool) => Effect.andThen(tool.turn, tool.call(args)))
 
 /** `onSharedEffect` hears of each call that may have changed a shared server, before it is sent. */
 export const makeLease = Effect.fnUntraced(function* (
   task: Task,
   environment: Environment,
+  pace: Pace,
   onSharedEffect: () => void,
-): Effect.fn.Return<Lease, Fault> {
-  const spec = task.spec(environment.workdir)
-  const all = serverTools(environment, spec, onSharedEffect)
+): Effect.fn.Return<Lease, Fault, Scope.Scope> {
+  const spec = task.spec(environment.place)
+  const all = serverTools(environment, spec, pace, onSharedEffect)
   for (const { run, inputSchema, ...tool } of spec.tools?.filter((entry) => typeof entry !== "string") ?? []) {
     if (all.has(tool.name)) return yield* environmentFault(`The task has two tools named "${tool.name}".`)
     const call: Tool["call"] = (args) =>
+      // Through JSON, so that a large integer is the number that a function expects.
       callFunction(lease, "environment", (context) => run(JSON.parse(JSON.stringify(args)), context)).pipe(
-        Effect.map(toToolResult),
+        Effect.map(fromFunction),
         Effect.catchTag("Threw", ({ message }) => Effect.succeed({ text: message, isError: true })),
       )
-    all.set(tool.name, { ...tool, parameters: inputSchema, call })
+    all.set(tool.name, { ...tool, parameters: inputSchema, turn: Effect.void, call })
   }
 
-  function find(name: string): Effect.Effect<Tool, Fault> {
+  function findTool(name: string): Effect.Effect<Tool, Fault> {
     const tool = all.get(name)
     if (tool) return Effect.succeed(tool)
     return environmentFault(`The task names a tool "${name}" that no server has.${suggest(name, [...all.keys()])}`)
   }
   const names = spec.tools?.map((entry) => (typeof entry === "string" ? entry : entry.name)) ?? [...all.keys()]
-  const shown = yield* Effect.forEach(names, find)
+  const shown = (yield* Effect.forEach(names, findTool)).map(
+    (tool): Tool => ({ ...tool, call: (args) => environment.activity.during(tool.home?.server, tool.call(args)) }),
+  )
 
+  environment.activity.forget()
   const lease: Lease = {
     task,
     spec,
     environment,
     state: {},
+    over: yield* Effect.abortSignal,
     tools: new Map(shown.map((tool) => [tool.name, tool])),
-    callTool: (name, args) => Effect.flatMap(find(name), (tool) => tool.call(args)),
-    runTaskCommand: (argv, input) =>
-      Effect.flatMap(environment.sandbox, (sandbox) => runCommand(sandbox, { argv, author: "task" }, input)),
-    writeFiles: (files) => Effect.flatMap(environment.sandbox, (sandbox) => sandbox.writeFiles(files)),
+    findTool,
+    workplace: environment.sandbox,
   }
   return lease
 })
 
 /** A tool keeps its own name unless two servers share it. */
-function serverTools({ servers }: Environment, spec: Spec, onSharedEffect: () => void): Map<string, Tool> {
+function serverTools({ servers }: Environment, spec: Spec, pace: Pace, onSharedEffect: () => void): Map<string, Tool> {
   const offered = [...servers].flatMap(([owner, server]) => server.tools.map((tool) => ({ owner, server, tool })))
   const byName = Map.groupBy(offered, ({ tool }) => tool.name)
   return new Map(
     offered.map(({ owner, server, tool: { repeatable, ...tool } }) => {
       const name = byName.get(tool.name)?.length === 1 ? tool.name : `${owner}__${tool.name}`
+      const { shared, callsPerSecond } = spec.mcpServers[owner] ?? {}
       const call: Tool["call"] = (args) =>
         Effect.suspend(() => {
-          if (spec.mcpServers[owner]?.shared && !repeatable) onSharedEffect()
-          return server.call(tool.name, args)
-        })
-      return [name, { ...tool, name, call }]
+          if (shared && !repeatable) onSharedEffect()
+          return server.send({ method: "tools/call", params: { name: tool.name, arguments: args } })
+        }).pipe(
+          Effect.map(toToolResult),
+          Effect.catchTag("Refused", ({ message }) => Effect.succeed({ text: message, isError: true })),
+        )
+      const turn = callsPerSecond ? pace(owner, callsPerSecond) : Effect.void
+      return [name, { ...tool, name, home: { server: owner, name: tool.name }, turn, call }]
     }),
   )
 }
 
 /** JavaScript tasks have no types to stop them from returning a number, or nothing. */
-function toToolResult(returned: string | ToolResult): ToolResult {
+function fromFunction(returned: string | ToolResult): ToolResult {
   if (typeof returned === "string") return { text: returned }
   return typeof returned?.text === "string" ? returned : { text: JSON.stringify(returned) ?? "" }
 }

@@ -1,14 +1,15 @@
 /** The MCP SDK's client as Effects. The SDK's own time-outs are off: callers keep the time. */
 import { Client } from "@modelcontextprotocol/sdk/client/index.js"
-import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js"
 import {
-  type CallToolResult,
   CallToolResultSchema,
+  ErrorCode,
   ListToolsResultSchema,
   McpError,
+  ResultSchema,
 } from "@modelcontextprotocol/sdk/types.js"
 import type { jsonSchemaValidator as Validators } from "@modelcontextprotocol/sdk/validation/types.js"
+import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
@@ -21,39 +22,70 @@ export interface ServerTool extends ToolSchema {
   readonly repeatable: boolean
 }
 
-/** `answered` tells a server's own error from one on the way there. */
+export interface McpMessage {
+  readonly method: string
+  readonly params?: Record<string, unknown> | undefined
+}
+
+export type McpResult = Record<string, unknown>
+
+/** Takes what a server sends of its own accord. With no listener, its requests are declined. */
+export interface Listener {
+  onRequest(request: McpMessage, signal: AbortSignal): Promise<McpResult>
+  onNotification(notification: McpMessage): Promise<void>
+}
+
+/** Whether servers are told that they may ask for sampling and elicitation, as they may behind the gateway. */
+export const TakesRequests = Context.Reference<boolean>("tiltyard/TakesRequests", { defaultValue: () => false })
+
+/** `answer` is the server's own error. Without one, the failure was on the way there. */
 export class McpFailure extends Data.TaggedError("McpFailure")<{
   readonly message: string
-  readonly answered: boolean
+  readonly answer?: { readonly code: number; readonly data?: unknown } | undefined
+  /** The status of an HTTP reply. */
+  readonly status?: number | undefined
 }> {}
 
-const NO_TIMEOUT = 2 ** 31 - 1
+export const NO_TIMEOUT = 2 ** 31 - 1
 const MOST_PAGES = 100
 
+/**
+ * Structured output reaches the model as text, so it is never validated. The SDK's own validator compiles code,
+ * which is slow, and forbidden in workerd.
+ */
+export const jsonSchemaValidator: Validators = {
+  getValidator: () => (data: unknown) => ({ valid: true as const, data: data as never, errorMessage: undefined }),
+}
+
+function failureOf(error: unknown): McpFailure {
+  const message = describe(error)
+  if (error instanceof McpError) {
+    return new McpFailure({ message, answer: error.code === ErrorCode.ConnectionClosed ? undefined : error })
+  }
+  if (error instanceof z.core.$ZodError) return new McpFailure({ message, answer: { code: ErrorCode.ParseError } })
+  const status = Number(Reflect.get(Object(error), "code")) || Number(/\(HTTP (\d+)\)/.exec(message)?.[1])
+  return new McpFailure({ message, status: status || undefined })
+}
+
 const request = <A>(send: (options: { signal: AbortSignal; timeout: number }) => Promise<A>) =>
-  Effect.tryPromise({
-    try: (signal) => send({ signal, timeout: NO_TIMEOUT }),
-    catch: (error) =>
-      new McpFailure({
-        message: describe(error),
-        answered: error instanceof McpError || error instanceof z.core.$ZodError,
-      }),
-  })
+  Effect.tryPromise({ try: (signal) => send({ signal, timeout: NO_TIMEOUT }), catch: failureOf })
 
 export const connect = Effect.fnUntraced(function* (transport: Transport) {
-  // Structured output reaches the model as text, so it is never validated. The SDK's own validator
-  // compiles code, which is slow, and forbidden in workerd.
-  const jsonSchemaValidator: Validators = {
-    getValidator: () => (data: unknown) => ({ valid: true as const, data: data as never, errorMessage: undefined }),
-  }
-  const client = new Client({ name: "tiltyard", version: "1" }, { jsonSchemaValidator })
+  const capabilities = (yield* TakesRequests) ? { sampling: {}, elicitation: {} } : {}
+  const client = new Client({ name: "tiltyard", version: "1" }, { jsonSchemaValidator, capabilities })
+  const listeners = new Set<Listener>()
+  client.removeNotificationHandler("notifications/progress")
+  client.fallbackNotificationHandler = async (message) => [...listeners][0]?.onNotification(message)
+  client.fallbackRequestHandler = (message, { signal }) =>
+    [...listeners][0]?.onRequest(message, signal) ??
+    Promise.reject(new McpError(ErrorCode.MethodNotFound, `This client does not answer ${message.method}.`))
   yield* Effect.addFinalizer(() => Effect.ignore(request(() => client.close())))
   yield* request((options) => client.connect(transport, options))
 
   const tools: Array<ServerTool> = []
   let cursor: string | undefined
   for (let page = 0; client.getServerCapabilities()?.tools && (page === 0 || cursor); page++) {
-    if (page === MOST_PAGES) return yield* new McpFailure({ message: "its list of tools has no end", answered: true })
+    if (page === MOST_PAGES) return yield* new McpFailure({ message: "its list of tools has no end" })
     const params = cursor ? { cursor } : {}
     const listed = yield* request((options) =>
       client.request({ method: "tools/list", params }, ListToolsResultSchema, options),
@@ -65,40 +97,49 @@ export const connect = Effect.fnUntraced(function* (transport: Transport) {
     cursor = listed.nextCursor
   }
 
+  const send = (message: McpMessage): Effect.Effect<McpResult, McpFailure> =>
+    request((options) => client.request(message, ResultSchema, options))
   return {
     tools,
-    call: (name: string, args: Readonly<Record<string, unknown>>) =>
-      request((options) =>
-        client.request({ method: "tools/call", params: { name, arguments: args } }, CallToolResultSchema, options),
-      ).pipe(Effect.map(toToolResult)),
+    /** What it said of itself when it connected. */
+    about: {
+      info: client.getServerVersion(),
+      capabilities: client.getServerCapabilities() ?? {},
+      instructions: client.getInstructions(),
+    },
+    send,
     /** Any answer will do, even that it knows no ping. */
-    ping: request((options) => client.ping(options)).pipe(
-      Effect.asVoid,
-      Effect.catchIf(
-        (failure) => failure.answered,
-        () => Effect.void,
-      ),
+    ping: Effect.catchIf(
+      Effect.asVoid(send({ method: "ping" })),
+      ({ answer }) => answer !== undefined,
+      () => Effect.void,
     ),
+    listen: (listener: Listener) =>
+      Effect.asVoid(
+        Effect.acquireRelease(
+          Effect.sync(() => listeners.add(listener)),
+          () => Effect.sync(() => listeners.delete(listener)),
+        ),
+      ),
   }
 })
 
-export const httpTransport = (url: string, headers: Readonly<Record<string, string>>, onError: () => void) =>
-  Effect.sync(() => {
-    const transport = new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } })
-    transport.onerror = onError
-    const endSession = request(() => transport.terminateSession()).pipe(Effect.timeout("2 seconds"), Effect.ignore)
-    return { transport: transport as Transport, endSession }
-  })
+export type McpClient = Effect.Success<ReturnType<typeof connect>>
 
 /** `$schema` costs twenty tokens a tool, and tells the model nothing. */
 const withTypeFirst = ({ $schema: _, ...schema }: Record<string, unknown>) => ({ type: "object", ...schema })
 
-function toToolResult({ content, structuredContent, isError = false }: CallToolResult): ToolResult {
+export function toToolResult(result: McpResult): ToolResult {
+  const parsed = CallToolResultSchema.safeParse(result)
+  if (!parsed.success)
+    return { text: `The server's reply is malformed: ${z.prettifyError(parsed.error)}`, isError: true }
+  const { content, structuredContent, isError = false } = parsed.data
   const parts = content.map((part) => {
     if (part.type === "text") return part.text
     if (part.type === "resource") return "text" in part.resource ? part.resource.text : `[file ${part.resource.uri}]`
     return part.type === "resource_link" ? `[link ${part.uri}]` : `[${part.mimeType}, not shown]`
   })
-  const text = parts.length === 0 && structuredContent ? JSON.stringify(structuredContent) : parts.join("\n")
-  return { text, isError }
+  // Text is where a server repeats its structured content for models.
+  const structured = structuredContent && !content.some(({ type }) => type === "text")
+  return { text: [...(structured ? [JSON.stringify(structuredContent)] : []), ...parts].join("\n"), isError }
 }

@@ -1,19 +1,29 @@
 /**
- * Owns every environment and lends scoped leases. No more are alive than the budget, idle ones included,
- * and one is lent again only if its task says that it is stateless, or how to reset it.
+ * Owns every environment and lends scoped leases. No more are alive than the budget, spare ones included, and one
+ * is lent again only if its task says that it is stateless, or how to reset it.
  */
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import type { Fault } from "../errors.ts"
+import { environmentFault, type Fault } from "../errors.ts"
 import { notify } from "../progress.ts"
 import type { Origin, Task } from "../task/task.ts"
-import { type Environment, environmentKey, provision } from "./environment.ts"
+import { allHold, type Environment, environmentKey, isReusable, provision } from "./environment.ts"
 import { runHook } from "./hooks.ts"
 import { type Lease, makeLease } from "./lease.ts"
+import { makePace } from "./pace.ts"
+
+export interface PoolOptions {
+  /** How many spare environments to keep ready of each kind that is asked for, where the budget has room. */
+  readonly warm?: number
+  /** An environment that is older is not lent. */
+  readonly maxAgeSeconds?: number
+}
 
 export class Pool extends Context.Service<
   Pool,
@@ -21,86 +31,158 @@ export class Pool extends Context.Service<
     readonly budget: number
     /** `onSharedEffect` hears of each call that may have changed a shared server. */
     lease(task: Task, onSharedEffect?: () => void): Effect.Effect<Lease, Fault, Scope.Scope>
+    /** Starts the spares of this task's kind ahead of its first lease, and waits until they are ready. */
+    warmUp(task: Task): Effect.Effect<void, Fault>
   }
 >()("tiltyard/Pool") {
   /** Tasks that need a sandbox get it from the `Sandboxes` service given to this layer. */
-  static readonly layer = (environments: number): Layer.Layer<Pool> => Layer.effect(Pool, makePool(environments))
+  static readonly layer = (environments: number, options: PoolOptions = {}): Layer.Layer<Pool> =>
+    Layer.effect(Pool, makePool(environments, options))
 }
 
 interface Entry {
   readonly origin: Origin
   readonly key: string
-  readonly environment: Environment
   readonly scope: Scope.Closeable
+  readonly started: Fiber.Fiber<Environment, Fault>
+  readonly expires: number
+  /** The files in its work folder, while no episode has touched them. */
+  untouched: string | undefined
 }
 
-const destroy = ({ scope }: Pick<Entry, "scope">) => Scope.close(scope, Exit.void)
+const destroy = ({ scope, started }: Entry) => Effect.andThen(Fiber.interrupt(started), Scope.close(scope, Exit.void))
 
-const isSound = ({ environment }: Entry): Effect.Effect<boolean> =>
-  Effect.map(Effect.isSuccess(environment.check), (whole) => whole && environment.isSound())
+const filesOf = (task: Task): string => JSON.stringify([task.spec().files])
 
-const makePool = Effect.fnUntraced(function* (budget: number) {
+const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAgeSeconds = 3600 }: PoolOptions) {
   const services = yield* Effect.context()
   const slots = yield* Semaphore.make(budget)
-  const idle: Array<Entry> = []
-  let lent = 0
-  yield* Effect.addFinalizer(() => Effect.forEach(idle.splice(0), destroy, { concurrency: 8 }))
+  const pace = makePace()
+  /** Ready or still starting, with the one that has waited longest first. */
+  const spares: Array<Entry> = []
+  let taken = 0
+  yield* Effect.addFinalizer(() => Effect.forEach(spares.splice(0), destroy, { concurrency: 8 }))
+  const background = yield* Scope.fork(yield* Effect.scope)
 
-  const create = Effect.fnUntraced(function* (task: Task, key: string) {
+  const create = Effect.fnUntraced(function* (task: Task, key: string): Effect.fn.Return<Entry> {
     const scope = yield* Scope.make()
-    const environment = yield* provision(task).pipe(
-      Scope.provide(scope),
-      Effect.provideContext(services),
-      Effect.interruptible,
-      Effect.onError(() => destroy({ scope })),
-    )
-    return { origin: task.origin, key, environment, scope } satisfies Entry
+    const expires = (yield* Clock.currentTimeMillis) + maxAgeSeconds * 1000
+    const starting = provision(task).pipe(Scope.provide(scope), Effect.provideContext(services), Effect.interruptible)
+    return {
+      origin: task.origin,
+      key,
+      scope,
+      expires,
+      untouched: filesOf(task),
+      started: yield* Effect.forkDetach(starting),
+    }
   })
 
-  const reuse = (entry: Entry, task: Task): Effect.Effect<boolean> =>
-    isSound(entry).pipe(
-      Effect.flatMap((sound) =>
-        sound
-          ? Effect.isSuccess(entry.environment.refill(task.spec(entry.environment.workdir)))
-          : Effect.succeed(false),
+  const isYoung = (entry: Entry) => Effect.map(Clock.currentTimeMillis, (now) => now < entry.expires)
+
+  const refill = Effect.fnUntraced(function* (entry: Entry, environment: Environment, task: Task) {
+    if (entry.untouched !== filesOf(task)) yield* environment.refill(task.spec(environment.place))
+    entry.untouched = filesOf(task)
+  }, Effect.isSuccess)
+
+  const isFit = (entry: Entry, task: Task): Effect.Effect<boolean> =>
+    Fiber.join(entry.started).pipe(
+      Effect.flatMap((environment) =>
+        allHold([isYoung(entry), environment.isHealthy, refill(entry, environment, task)]),
       ),
-      Effect.interruptible,
-      Effect.onError(() => destroy(entry)),
+      Effect.orElseSucceed(() => false),
     )
 
-  /** Runs uninterruptibly, but for its slow parts, which clean up after themselves. */
-  const obtain = Effect.fnUntraced(function* (task: Task) {
-    const key = environmentKey(task, task.spec())
-    const at = idle.findLastIndex((entry) => entry.origin === task.origin && entry.key === key)
-    // With none of this kind, the idle one that has waited longest gives way if the budget is spent.
-    const [taken] = at >= 0 ? idle.splice(at, 1) : idle.splice(0, Number(lent + idle.length >= budget))
-    lent++
-    yield* Effect.addFinalizer(() => Effect.sync(() => lent--))
-    if (taken && at >= 0 && (yield* reuse(taken, task))) return taken
-    if (taken) yield* destroy(taken)
-    return yield* create(task, key)
+  const isOfKind = (task: Task, key: string) => (entry: Entry) => entry.origin === task.origin && entry.key === key
+
+  /** Counts one environment that is not a spare, for as long as the scope lasts. */
+  const countTaken = Effect.acquireRelease(
+    Effect.sync(() => taken++),
+    () => Effect.sync(() => taken--),
+  )
+
+  /** Runs uninterruptibly, but for the wait for a spare, which cleans up after itself. */
+  const obtain = Effect.fnUntraced(function* (task: Task, key: string) {
+    yield* countTaken
+    while (true) {
+      const at = spares.findIndex(isOfKind(task, key))
+      // With none of this kind, the spare that has waited longest gives way if the budget is spent.
+      const [spare] = at >= 0 ? spares.splice(at, 1) : spares.splice(0, Number(taken + spares.length > budget))
+      if (!spare) return yield* create(task, key)
+      if (at >= 0 && (yield* Effect.onError(Effect.interruptible(isFit(spare, task)), () => destroy(spare))))
+        return spare
+      yield* destroy(spare)
+      if (at < 0) return yield* create(task, key)
+    }
   })
+
+  const oneAtATime = yield* Semaphore.make(1)
+  const topUp = Effect.fnUntraced(
+    function* (task: Task, key: string) {
+      while (spares.filter(isOfKind(task, key)).length < warm && taken + spares.length < budget) {
+        const entry = yield* create(task, key)
+        // A lease may have come in between.
+        if (taken + spares.length < budget) spares.push(entry)
+        else yield* destroy(entry)
+      }
+    },
+    Effect.uninterruptible,
+    oneAtATime.withPermit,
+  )
+
+  const retireOldest = Effect.gen(function* () {
+    yield* slots.takeScoped(1)
+    const now = yield* Clock.currentTimeMillis
+    const at = spares.findIndex(({ expires }) => expires <= now)
+    if (at < 0) return false
+    yield* Effect.uninterruptible(Effect.flatMap(countTaken, () => Effect.forEach(spares.splice(at, 1), destroy)))
+    return true
+  }).pipe(Effect.scoped, Effect.repeat({ while: (retired) => retired }))
+  yield* Effect.forkIn(Effect.forever(Effect.delay(retireOldest, Math.max(1000, maxAgeSeconds * 100))), background)
 
   const lease = Effect.fnUntraced(function* (task: Task, onSharedEffect: () => void = () => {}) {
+    const key = environmentKey(task, task.spec())
+    // A moment later, so that the lease's first call does not queue behind new processes.
+    const topUpSoon = warm > 0 ? Effect.forkIn(Effect.delay(topUp(task, key), "50 millis"), background) : Effect.void
+    yield* Effect.addFinalizer(() => topUpSoon)
     yield* slots.takeScoped(1)
     let keep = false
-    const entry = yield* Effect.acquireRelease(obtain(task), (entry) =>
-      keep ? Effect.sync(() => idle.push(entry)) : destroy(entry),
+    const entry = yield* Effect.acquireRelease(obtain(task, key), (entry) =>
+      keep ? Effect.sync(() => spares.push(entry)) : destroy(entry),
     )
-    const lease = yield* makeLease(task, entry.environment, onSharedEffect)
+    entry.untouched = undefined
+    const environment = yield* Fiber.join(entry.started)
+    const lease = yield* makeLease(task, environment, pace, onSharedEffect)
     yield* Effect.addFinalizer(
       Effect.fnUntraced(function* (exit) {
-        const cleaned = yield* lateHook(lease, "cleanup")
-        const reusable = lease.spec.stateless || lease.spec.hooks.reset !== undefined
-        keep =
-          reusable && cleaned && Exit.isSuccess(exit) && (yield* isSound(entry)) && (yield* lateHook(lease, "reset"))
+        keep = yield* allHold([
+          lateHook(lease, "cleanup"),
+          Effect.succeed(isReusable(lease.spec) && Exit.isSuccess(exit)),
+          isYoung(entry),
+          environment.isHealthy,
+          lateHook(lease, "reset"),
+          environment.servicesAreReady,
+          ...(warm > 0 ? [refill(entry, environment, task)] : []),
+        ])
       }),
     )
     yield* runHook(lease, "prepare")
+    const limit = yield* environment.passedLimit
+    if (limit)
+      return yield* environmentFault(`The environment passed sandbox.${limit} before the agent began. Raise it.`)
+    yield* topUpSoon
     return lease
   })
 
-  return Pool.of({ budget, lease })
+  const warmUp = Effect.fnUntraced(function* (task: Task) {
+    const key = environmentKey(task, task.spec())
+    yield* topUp(task, key)
+    const exits = yield* Fiber.awaitAll(spares.filter(isOfKind(task, key)).map(({ started }) => started))
+    // One that was interrupted gave way to a lease.
+    for (const exit of exits) if (!Exit.hasInterrupts(exit)) yield* exit
+  })
+
+  return Pool.of({ budget, lease, warmUp })
 })
 
 /** After the score is in, a hook's failure costs the environment and not the episode. */

@@ -5,24 +5,26 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { Fault } from "../errors.ts"
+import type { SandboxOptions } from "../task/schema.ts"
 
-export interface SandboxRequest {
-  readonly network?: boolean | undefined
-  /** In bytes. */
-  readonly memory?: number | undefined
-  /** Host paths to show, read-only. */
-  readonly mounts?: ReadonlyArray<string> | undefined
-  readonly image?: string | undefined
-  readonly dockerfile?: string | undefined
+export const LIMITS = ["memory", "processes", "cpus", "disk"] as const
+
+export type Limit = (typeof LIMITS)[number]
+
+export interface SandboxRequest extends SandboxOptions {
   /** The task file's folder on the host. */
   readonly folder: string
   /** Host paths that hold answers. */
   readonly hidden: ReadonlyArray<string>
+  /** Whether its work folder may be cleared for another episode. */
+  readonly reusable?: boolean
 }
 
 export interface Command {
   readonly argv: ReadonlyArray<string>
   readonly env?: Readonly<Record<string, string>>
+  /** Who runs it, where it would otherwise be root. */
+  readonly user?: string | undefined
   /**
    * Who wrote the words, which decides whether they may name files of the host. A `server`'s may name
    * any, and the agent is assumed to reach all that it sees. A `task` command's may name those in the
@@ -39,24 +41,38 @@ export interface Process {
   readonly stderr: Stream.Stream<Uint8Array>
   /** The exit code, or 128 plus the number of the signal. */
   readonly exit: Effect.Effect<number>
-  /** Whether it, or something that it started, was killed for the sandbox's memory limit. */
-  passedLimit?(): boolean
 }
 
 /** Contents by path, or the path of a folder, relative to the task file. */
 export type FileSource = string | Readonly<Record<string, string | Uint8Array>>
 
-/** The sandbox works, but what is in it kept the files from being written. */
+/** The sandbox works, but what is in it kept the files from being written or copied. */
 export class FilesRefused extends Data.TaggedError("FilesRefused")<{ readonly message: string }> {}
 
-export interface Sandbox {
-  readonly workdir: string
+export type Fetch = (url: string | URL, init?: RequestInit) => Promise<Response>
+
+/** Somewhere to run commands and write files. */
+export interface Workplace {
   /** Starts a program in the work folder. Closing the scope kills it, with all that it started. */
   exec(command: Command): Effect.Effect<Process, Fault, Scope.Scope>
-  /** Writes into the work folder, replacing what is in the way; with `clear`, it is emptied first. */
+  /** Writes into the work folder, replacing what is in the way; with `clear`, all else is first as it was when new. */
   writeFiles(files: FileSource, options?: { readonly clear?: boolean }): Effect.Effect<void, Fault | FilesRefused>
-  /** Fails once the sandbox is lost, which the agent has no way to bring about. */
+  /** Fails once it is lost, which the agent has no way to bring about. */
   readonly check: Effect.Effect<void, Fault>
+}
+
+export interface Sandbox extends Workplace {
+  readonly workdir: string
+  /** Whether a command is unable to signal another. */
+  readonly separatesCommands: boolean
+  /** Reserves this port inside, or any free one. */
+  claimPort(port?: number): Effect.Effect<number, Fault, Scope.Scope>
+  /** Gives a `fetch` whose every request goes to this port inside. */
+  connect(port: number): Effect.Effect<Fetch, Fault, Scope.Scope>
+  /** A limit that its programs have run into at any time. */
+  readonly passedLimit: Effect.Effect<Limit | undefined>
+  /** A new sandbox on the same network with a copy of the work folder, where nothing that runs in this one can reach. */
+  readonly twin: Effect.Effect<Workplace, Fault | FilesRefused, Scope.Scope>
 }
 
 export class Sandboxes extends Context.Service<
@@ -65,6 +81,14 @@ export class Sandboxes extends Context.Service<
     readonly kind: string
     /** Whether a sandbox is kept from the host and from the others. */
     readonly confines: boolean
+    readonly runsImages: boolean
+    /** How each limit is held on this machine, if it is. */
+    readonly enforces: Readonly<Record<Limit, string | undefined>>
     open(request: SandboxRequest): Effect.Effect<Sandbox, Fault, Scope.Scope>
+    /** Fetches all that such a sandbox and these servers need, so that they later start with no network. */
+    prepare(
+      request: SandboxRequest,
+      servers: ReadonlyArray<ReadonlyArray<string>>,
+    ): Effect.Effect<void, Fault, Scope.Scope>
   }
 >()("tiltyard/Sandboxes") {}

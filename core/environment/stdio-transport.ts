@@ -1,6 +1,6 @@
 /** MCP's stdio framing over a sandbox's process. No message, however long, is held past a limit. */
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js"
-import { JSONRPCMessageSchema } from "@modelcontextprotocol/sdk/types.js"
+import { type JSONRPCMessage, JSONRPCMessageSchema } from "@modelcontextprotocol/sdk/types.js"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Process } from "./sandbox.ts"
@@ -47,11 +47,12 @@ export function stdioTransport(process: Process, mostBytes: number, onOverflow: 
   return { transport, read }
 }
 
-/** Servers also print banners and logs to standard output. */
-function parse(line: string) {
+/** Servers also print banners and logs to standard output, and not always with a line's end. */
+function parse(line: string): JSONRPCMessage | undefined {
   try {
     return JSONRPCMessageSchema.parse(JSON.parse(line))
   } catch {
-    return undefined
+    const start = line.search(/\{\s*"(jsonrpc|result|error|id|method)"/)
+    return start > 0 ? parse(line.slice(start)) : undefined
   }
 }

@@ -5,7 +5,7 @@ import { describe, Fault } from "../errors.ts"
 import { staysInside } from "../task/fields.ts"
 import type { TaskContext } from "../task/functions.ts"
 import { describeExit, KEPT_CHARACTERS, runCommand } from "./command.ts"
-import type { Lease } from "./lease.ts"
+import { callTool, type Lease } from "./lease.ts"
 
 export class Threw extends Data.TaggedError("Threw")<{ readonly message: string }> {}
 
@@ -18,19 +18,28 @@ export const callFunction = Effect.fnUntraced(function* <A>(
   // Remembered here, since the function may catch it and carry on to a score.
   let fault: Fault | undefined
   const result = yield* Effect.tryPromise({
-    try: async (signal) => {
+    try: async (timeUp) => {
+      // A function that runs on must not act in the next episode.
+      const signal = AbortSignal.any([timeUp, lease.over])
       const remember = (error: Error) =>
         Effect.sync(() => {
           if (error instanceof Fault) fault ??= error
         })
-      return run(contextOf(lease, signal, (work) => runPromise(Effect.tapError(work, remember), { signal })))
+      const promise = async <B>(work: Effect.Effect<B, Error>) => {
+        signal.throwIfAborted()
+        return runPromise(Effect.tapError(work, remember), { signal })
+      }
+      return run(contextOf(lease, signal, promise))
     },
     catch: (error) =>
       // By name: the task may have imported another copy of the class.
       error instanceof Error && error.name === "Unavailable"
         ? new Fault({ by, message: describe(error) })
         : new Threw({ message: describe(error) }),
-  }).pipe(Effect.result)
+  }).pipe(
+    Effect.onInterrupt(() => Effect.sync(lease.environment.spoil)),
+    Effect.result,
+  )
   return yield* fault ?? Effect.fromResult(result)
 })
 
@@ -40,14 +49,14 @@ function contextOf(
   promise: <A>(work: Effect.Effect<A, Error>) => Promise<A>,
 ): TaskContext {
   const exec: TaskContext["exec"] = (argv, options) =>
-    promise(Effect.flatMap(lease.environment.sandbox, (sandbox) => runCommand(sandbox, { argv }, options?.input)))
+    promise(Effect.flatMap(lease.workplace, (place) => runCommand(place, { argv }, options?.input)))
   return {
     row: structuredClone(lease.task.row),
     state: lease.state,
-    workdir: lease.environment.workdir,
+    workdir: lease.environment.place.workdir,
     signal,
     exec,
-    callTool: (name, args = {}) => promise(lease.callTool(name, args)),
+    callTool: (name, args = {}) => promise(callTool(lease, name, args)),
     async readFile(path) {
       const result = await exec(["sh", "-c", 'test -f "$1" || exit 44; cat -- "$1"', "sh", path])
       if (result.code === 44) return null
@@ -58,7 +67,7 @@ function contextOf(
     async writeFiles(files) {
       const outside = Object.keys(files).find((path) => !staysInside(path))
       if (outside !== undefined) throw new Error(`${outside} is not a path inside the work folder.`)
-      return promise(lease.writeFiles(files))
+      return promise(Effect.flatMap(lease.workplace, (place) => place.writeFiles(files)))
     },
   }
 }

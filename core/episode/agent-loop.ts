@@ -1,5 +1,4 @@
 /** The one agent loop: a turn, its calls in parallel, their observations, until an answer or a limit. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
 import type { Fault } from "../errors.ts"
@@ -52,11 +51,11 @@ export const play = Effect.fnUntraced(function* (
 
     onWait(`the tool ${calls.map((call) => call.function.name).find((name) => lease.tools.has(name))}`)
     const seconds = Math.min(limits.toolSeconds, secondsLeft)
-    const [took, results] = yield* Effect.forEach(
+    const results = yield* Effect.forEach(
       calls,
       (call, position) => Effect.map(answerCall(lease, call, position, seconds), (result) => ({ ...result, call })),
       { concurrency: "unbounded" },
-    ).pipe(Effect.timed)
+    )
     observations = results.map(({ call, text, isError }) => ({
       role: "tool",
       tool_call_id: call.id,
@@ -68,7 +67,7 @@ export const play = Effect.fnUntraced(function* (
 
     if (results.some(({ end }) => end)) return "tool_ended"
     // A timer may fire a moment before the clock says that its time is up.
-    secondsLeft -= Duration.toSeconds(took)
+    secondsLeft -= Math.max(...results.map(({ seconds }) => seconds))
     if (secondsLeft < 0.005) return "time_limit"
   }
   return "turn_limit"

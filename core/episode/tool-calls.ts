@@ -1,4 +1,5 @@
 /** Answers one tool call. Whatever the agent got wrong comes back as text, so that the episode is still scored. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { Lease } from "../environment/lease.ts"
@@ -7,7 +8,12 @@ import type { ToolResult } from "../task/functions.ts"
 import { isRounded } from "../task/rows.ts"
 import type { ToolCall } from "./messages.ts"
 
-const refuse = (text: string): Effect.Effect<ToolResult> => Effect.succeed({ text, isError: true })
+export interface Answered extends ToolResult {
+  /** What the call took, less any wait for a rate limit. */
+  readonly seconds: number
+}
+
+const refuse = (text: string): Effect.Effect<Answered> => Effect.succeed({ text, isError: true, seconds: 0 })
 
 /** `position` is the call's place in its turn, and `seconds` the time that it may take. */
 export function answerCall(
@@ -15,7 +21,7 @@ export function answerCall(
   { function: call }: ToolCall,
   position: number,
   seconds: number,
-): Effect.Effect<ToolResult, Fault> {
+): Effect.Effect<Answered, Fault> {
   const { callsPerTurn } = lease.spec.limits
   if (position >= callsPerTurn) return refuse(`Not run: a turn may make ${callsPerTurn} calls at most.`)
   if (call.name === "") return refuse("Malformed call. Write one JSON object with a name and arguments.")
@@ -23,10 +29,13 @@ export function answerCall(
   if (!tool) return refuse(`Unknown tool "${call.name}". The tools are: ${[...lease.tools.keys()].join(", ")}.`)
   const args = parseArguments(call.arguments)
   if (!args) return refuse("Malformed call. The arguments must be a JSON object.")
-  return Effect.timeoutOrElse(tool.call(args), {
+  const inTime = Effect.timeoutOrElse(tool.call(args), {
     duration: seconds * 1000,
     orElse: () => refuse("The call ran out of time."),
   })
+  return Effect.andThen(tool.turn, Effect.timed(inTime)).pipe(
+    Effect.map(([took, result]) => ({ ...result, seconds: Duration.toSeconds(took) })),
+  )
 }
 
 /** An integer that a float would round, such as an id, keeps its digits when the result is written as JSON again. */

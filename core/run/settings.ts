@@ -1,7 +1,7 @@
 /** The settings of a run. A config file, the flags and the library all come through this one schema. */
 import * as z from "zod"
 import { closedObject } from "../problems.ts"
-import { Count } from "../task/fields.ts"
+import { Bytes, Count, Seconds } from "../task/fields.ts"
 
 const Rate = z.number().positive()
 
@@ -11,7 +11,11 @@ export const Settings = closedObject({
   engineUrl: z.url({ protocol: /^https?$/, error: "must be an http or https URL." }).optional(),
   format: z.enum(["hermes"]).default("hermes"),
   sandbox: z.string().optional(),
+  image: z.string().min(1).optional(),
+  imageCache: Bytes.prefault("50G"),
   environments: Count.default(32),
+  warm: z.int().nonnegative().default(0),
+  maxAgeSeconds: Seconds.default(3600),
   stages: closedObject({ acquire: Count.optional(), run: Count.optional(), evaluate: Count.optional() }).default({}),
   out: z.string().min(1).optional(),
   seed: z.int().nonnegative().default(0),
@@ -23,6 +27,10 @@ export const Settings = closedObject({
 
   samples: Count.default(1),
   split: z.enum(["all", "train", "heldOut"]).default("all"),
+
+  host: z.string().min(1).default("127.0.0.1"),
+  port: z.int().min(0).max(65_535).default(8700),
+  leaseSeconds: Seconds.default(600),
 
   trainer: z.enum(["local"]).default("local"),
   placement: z.enum(["colocated"]).default("colocated"),

@@ -35,10 +35,10 @@ export const Files = z.union(
   { error: "must be the path of a folder, or contents by file name." },
 )
 
-const UNITS: Readonly<Record<string, number>> = { "": 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30 }
+const UNITS: Readonly<Record<string, number>> = { "": 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30, t: 2 ** 40 }
 
 export const Bytes = Text.transform((size, context) => {
-  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([kmg]?)i?b?$/i.exec(size) ?? []
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([kmgt]?)i?b?$/i.exec(size) ?? []
   const bytes = Math.round(Number(amount) * (UNITS[unit.toLowerCase()] ?? 0))
   if (!(bytes > 0)) context.addIssue({ code: "custom", message: `"${size}" is not a size, such as 512M or 2G.` })
   return bytes

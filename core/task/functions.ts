@@ -44,7 +44,7 @@ export type Score = boolean | number | { readonly score: boolean | number; reado
 
 export type EvaluatorFunction = (context: EvaluatorContext) => Score | Promise<Score>
 
-export type HookFunction = (context: TaskContext) => unknown
+export type HookFunction = (context: TaskContext, args?: Readonly<Record<string, unknown>>) => unknown
 
 export type ToolFunction = (
   args: Readonly<Record<string, unknown>>,

@@ -2,7 +2,7 @@
 import * as z from "zod"
 import { closedObject } from "../problems.ts"
 import { Evaluator } from "./evaluators/index.ts"
-import { Arguments, Argv, Bytes, Count, Files, functionOf, Seconds, Text } from "./fields.ts"
+import { Arguments, Argv, Bytes, Count, Files, functionOf, Seconds, staysInside, Text } from "./fields.ts"
 import type { HookFunction, Row, ToolFunction } from "./functions.ts"
 
 const Variables = z.record(z.string(), Text).default({})
@@ -24,29 +24,40 @@ export const serverFields = {
   url: z.url({ protocol: /^https?$/, error: "must be an http or https URL." }).optional(),
   headers: Variables,
   shared: z.boolean().default(false),
+  callsPerSecond: z.number().positive().optional(),
   type: z.string().optional(),
   builtin: z.string().optional(),
 }
 
-const Server = z.object(serverFields).transform(({ command, args, env, url, headers, ...server }, context) => {
+const LOOPBACK = ["localhost", "127.0.0.1", "0.0.0.0"]
+
+const Server = z.object(serverFields).transform(({ command, args, url, headers, type, builtin, ...rest }, context) => {
   const refuse = (message: string, ...path: Array<string>) => {
     context.addIssue({ code: "custom", message, path })
     return z.NEVER
   }
-  if (server.builtin !== undefined) return refuse(`there is no built-in tool "${server.builtin}".`, "builtin")
-  if (command !== undefined && url === undefined) return { argv: [command, ...args], env, shared: server.shared }
-  if (url === undefined || command !== undefined) return refuse("needs either a command or a url.")
-  if (server.type === "sse") return refuse("a remote server must speak Streamable HTTP.", "type")
-  if (!server.shared) return refuse("episodes on a remote server cannot be isolated. Accept that with `shared: true`.")
-  return { url, headers, shared: true }
+  if (builtin !== undefined) return refuse(`there is no built-in tool "${builtin}".`, "builtin")
+  if (rest.callsPerSecond && !rest.shared) return refuse("is for a server that is `shared`.", "callsPerSecond")
+  const argv = command === undefined ? undefined : [command, ...args]
+  if (url === undefined) return argv ? { ...rest, argv, endpoint: undefined } : refuse("needs a command or a url.")
+  const { hostname, pathname, port, protocol } = new URL(url)
+  const endpoint = { url, headers, legacy: type === undefined ? /\/sse\/?$/.test(pathname) : type === "sse" }
+  if (argv) {
+    if (protocol === "http:" && port !== "" && LOOPBACK.includes(hostname)) return { ...rest, argv, endpoint }
+    return refuse("with a command, it is where that command listens, such as http://127.0.0.1:{{PORT}}/mcp.", "url")
+  }
+  if (!rest.shared) return refuse("episodes on a remote server cannot be isolated. Accept that with `shared: true`.")
+  return { ...rest, argv: undefined, endpoint }
 })
 
-const Service = closedObject({ run: Argv, env: Variables, ready: Argv })
+const Service = closedObject({ run: Argv, env: Variables, ready: Argv, user: z.string().min(1).optional() })
 
 const ToolStep = closedObject({ tool: z.string(), arguments: Arguments })
 
-const HookStep = z.union([functionOf<HookFunction>(), closedObject({ run: Argv }), ToolStep], {
-  error: "must be { run: […] }, { tool, arguments } or a function.",
+const FunctionStep = closedObject({ function: functionOf<HookFunction>(), arguments: Arguments })
+
+const HookStep = z.union([functionOf<HookFunction>(), closedObject({ run: Argv }), ToolStep, FunctionStep], {
+  error: "must be { run: […] }, { tool, arguments }, { function, arguments } or a function.",
 })
 
 const Hook = z.union([z.array(HookStep), HookStep.transform((step) => [step])])
@@ -71,12 +82,31 @@ const Limits = closedObject({
   startSeconds: Seconds.default(60),
 })
 
+const InImage = z
+  .string()
+  .refine((path) => path.startsWith("/") && staysInside(path.slice(1)), "must be an absolute path in the image, not /.")
+  .transform((path) => path.replace(/\/+$/, ""))
+
 const SandboxOptions = closedObject({
-  network: z.boolean().default(false),
+  network: z.boolean().optional(),
+  mounts: z.array(z.string()).optional(),
   memory: Bytes.optional(),
-  mounts: z.array(z.string()).default([]),
-  image: z.string().optional(),
-  dockerfile: z.string().optional(),
+  processes: Count.optional(),
+  cpus: z.number().min(0.01).optional(),
+  disk: Bytes.optional(),
+  image: z.string().min(1).optional(),
+  dockerfile: z.string().min(1).optional(),
+  context: z.string().min(1).optional(),
+  buildArgs: z.record(z.string(), Text).optional(),
+  workdir: InImage.optional(),
+  withhold: z.array(InImage).optional(),
+  carry: z.array(InImage).optional(),
+}).superRefine((options, context) => {
+  const refuse = (key: string, message: string) => context.addIssue({ code: "custom", path: [key], message })
+  if (options.image && options.dockerfile) refuse("dockerfile", "cannot stand beside an image. Give one of them.")
+  for (const key of ["context", "buildArgs"] as const) {
+    if (options[key] && !options.dockerfile) refuse(key, "needs a dockerfile.")
+  }
 })
 
 const Paths = z.union([z.string().transform((path) => [path]), z.array(z.string()).min(1)])
@@ -115,7 +145,7 @@ export const Spec = closedObject({
 
 export type Spec = z.output<typeof Spec>
 export type Limits = Spec["limits"]
-export type ServerSpec = z.output<typeof Server>
+export type SandboxOptions = z.output<typeof SandboxOptions>
 export type Hook = z.output<typeof Hook>
 export type Solution = z.output<typeof Solution>
 

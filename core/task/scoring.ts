@@ -1,5 +1,6 @@
 /** Runs a task's evaluators on the agent's finished work, and joins their verdicts into a reward. */
 import * as Effect from "effect/Effect"
+import { forEvaluators } from "../environment/evaluators-lease.ts"
 import type { Verdict } from "../episode/episode.ts"
 import { shorten } from "../episode/tool-calls.ts"
 import type { Work } from "./evaluators/evaluator.ts"
@@ -16,17 +17,15 @@ export function rewardOf(verdicts: ReadonlyArray<{ score: number; weight?: numbe
 export const score = Effect.fnUntraced(function* (work: Work) {
   const { environment, spec, task } = work.lease
   yield* environment.check
+  const { lease, check, timeUp } = yield* forEvaluators(work.lease)
   const judged = yield* Effect.forEach(spec.evaluators, (evaluator) =>
-    evaluator.judge(work).pipe(
-      Effect.timeoutOrElse({
-        duration: evaluator.seconds * 1000,
-        orElse: () => Effect.succeed({ score: 0, reason: `did not finish within ${evaluator.seconds} s` }),
-      }),
+    Effect.as(timeUp(evaluator.seconds), { score: 0, reason: `did not finish within ${evaluator.seconds} s` }).pipe(
+      Effect.raceFirst(evaluator.judge({ ...work, lease })),
       Effect.map((judgement) => ({ ...evaluator, ...judgement })),
     ),
   )
   // A verdict reached in a sandbox that was going down says nothing about the agent.
-  yield* environment.check
+  yield* Effect.andThen(environment.check, check)
   const verdicts = judged.map(
     ({ name, type, score, reason }): Verdict => ({
       evaluator: name ?? type,
@@ -35,4 +34,4 @@ export const score = Effect.fnUntraced(function* (work: Work) {
     }),
   )
   return { reward: rewardOf(judged), verdicts }
-})
+}, Effect.scoped)

@@ -1,4 +1,5 @@
 /** Secrets are taken out of any text that could reach the model, a run's folder or a log. */
+import * as Predicate from "effect/Predicate"
 import type { Spec } from "./schema.ts"
 
 const SECRET_NAME = /key|token|secret|passw|auth|credential|cookie/i
@@ -10,7 +11,7 @@ export type Redact = (text: string) => string
 /** Covers every `${VARIABLE}` that the task read, and any variable or header that is named like a secret. */
 export function redactor(spec: Spec, variables: ReadonlyMap<string, string>): Redact {
   const pasted = [...Object.values(spec.mcpServers), ...Object.values(spec.services)]
-    .flatMap((server) => Object.entries(server.env ?? ("headers" in server ? server.headers : {})))
+    .flatMap((server) => Object.entries({ ...server.env, ...("endpoint" in server ? server.endpoint?.headers : {}) }))
     .filter(([name]) => SECRET_NAME.test(name))
     .map(([, value]) => value.replace(/^(Bearer|Basic) /i, ""))
   const secrets = [...variables.values(), ...pasted]
@@ -18,4 +19,12 @@ export function redactor(spec: Spec, variables: ReadonlyMap<string, string>): Re
     .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret)])
     .sort((a, b) => b.length - a.length)
   return (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, "[secret]"), text)
+}
+
+/** Changes every text in a JSON value, keys included. */
+export function mapText(value: unknown, change: (text: string) => string): unknown {
+  if (typeof value === "string") return change(value)
+  if (Array.isArray(value)) return value.map((item) => mapText(item, change))
+  if (!Predicate.isObject(value)) return value
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [change(key), mapText(item, change)]))
 }

@@ -17,9 +17,14 @@ export interface Task {
   readonly split: Split
   readonly row: Row
   readonly origin: Origin
-  /** The task with its row filled in. `{{workdir}}` is known only once there is a sandbox. */
-  spec(workdir?: string): Spec
+  /** The task with its row filled in. `{{workdir}}` and `{{PORT}}` are known only once there is a sandbox. */
+  spec(place?: Place): Spec
   readonly redact: Redact
+}
+
+export interface Place {
+  readonly workdir: string
+  readonly port: number
 }
 
 /** What the tasks of one file have in common. */
@@ -29,6 +34,7 @@ export interface Origin {
   /** Files that hold answers, which no server may see. */
   readonly hidden: ReadonlyArray<string>
   readonly usesWorkdir: boolean
+  readonly usesPort: boolean
 }
 
 export interface TaskSet {
@@ -36,6 +42,8 @@ export interface TaskSet {
   readonly tasks: ReadonlyArray<Task>
   /** Servers that episodes have in common, which the promise of isolation leaves out. */
   readonly sharedServers: ReadonlyArray<string>
+  /** The keys of `sandbox` that any of its tasks sets. */
+  readonly sandboxKeys: ReadonlySet<string>
 }
 
 /** Where a task file came from. One that is made in code needs none of it. */
@@ -50,7 +58,7 @@ export interface Source {
   check?(spec: Spec): ReadonlyArray<Problem>
 }
 
-const NO_WORKDIR = "/{{workdir}}"
+const NOWHERE: Place = { workdir: "/{{workdir}}", port: 1 }
 
 export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Source = {}) {
   const { folder = ".", hidden = [], variables = {}, locate = () => source.name ?? "task" } = source
@@ -80,21 +88,23 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
   const values = rows.map(({ row }) => row)
   const held = typeof heldOut === "number" ? holdOut(values, heldOut) : rows.map(() => false)
 
-  function parse(row: Row, workdir: string) {
+  function parse(row: Row, { workdir, port }: Place) {
     const { solution } = template
     const fromRow = typeof solution === "function"
-    const filled = fill(template, { ...row, workdir, taskdir: folder }, variables)
+    const filled = fill(template, { PORT: port, ...row, workdir, taskdir: folder }, variables)
     const value = fromRow ? { ...Object(filled.value), solution: solution(row) } : filled.value
     return { filled, result: Spec.safeParse(value, parseOptions) }
   }
 
-  const origin: Origin = { folder, hidden, usesWorkdir: /\{\{\s*workdir\s*\}\}/.test(JSON.stringify(template)) }
+  const uses = (field: string) => new RegExp(`\\{\\{\\s*${field}\\s*\\}\\}`).test(JSON.stringify(template))
+  const origin: Origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT") }
+  const sandboxKeys = new Set<string>()
   const tasks: Array<Task> = []
   const sharedServers = new Set<string>()
   for (const [index, sourced] of [...rows, ...apart].entries()) {
     const { row } = sourced
     const { filled, result } = yield* Effect.try({
-      try: () => parse(row, NO_WORKDIR),
+      try: () => parse(row, NOWHERE),
       catch: (error) => refuse([{ path: ["solution"], message: `solution: ${describe(error)}` }], sourced),
     })
     if (filled.problems.length > 0) return yield* refuse(filled.problems, sourced)
@@ -102,6 +112,7 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
     const problems = source.check?.(result.data) ?? []
     if (problems.length > 0) return yield* refuse(problems, sourced)
     for (const [server, { shared }] of Object.entries(result.data.mcpServers)) if (shared) sharedServers.add(server)
+    for (const key of Object.keys(result.data.sandbox ?? {})) sandboxKeys.add(key)
     tasks.push({
       id: dataset || apart.length > 0 ? `${name}/${index}` : name,
       split: (held[index] ?? true) ? "heldOut" : "train",
@@ -109,15 +120,15 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
       origin,
       redact: redactor(result.data, filled.variables),
       // Filled again on each use, so that a large dataset is held once.
-      spec: (workdir = NO_WORKDIR) => {
-        const { result } = parse(row, workdir)
+      spec: (place = NOWHERE) => {
+        const { result } = parse(row, place)
         if (result.success) return result.data
         throw result.error
       },
     })
   }
   yield* Effect.forEach(foreignKeys(file.mcpServers), (problem) => notify(explain([problem], locate)))
-  return { name, tasks, sharedServers: [...sharedServers] } satisfies TaskSet
+  return { name, tasks, sharedServers: [...sharedServers], sandboxKeys } satisfies TaskSet
 })
 
 /** Settings pasted from another MCP client bring keys of its own. */

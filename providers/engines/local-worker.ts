@@ -15,9 +15,11 @@ export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 const Reply = z.object({ id: z.int(), result: z.unknown().optional(), error: z.string().optional() })
 
+const Unusable = z.object({ unusable: z.string() })
+
 const Loaded = z.union([
   z.object({ folder: z.string(), device: z.string(), contextLength: z.int().nullable(), sharesPrefixes: z.boolean() }),
-  z.object({ unusable: z.string() }),
+  Unusable,
 ])
 
 const KEPT_LINES = 12
@@ -67,12 +69,29 @@ const connect = Effect.gen(function* () {
     })
 }).pipe(Effect.mapError(({ message }) => new RunFailed({ message })))
 
+/** A folder's absolute path, or a name on the hub. */
+function locate(model: string): Effect.Effect<string, BadInput> {
+  if (!existsSync(model) && !/^[./~]|\/.*\//.test(model)) return Effect.succeed(model)
+  if (existsSync(join(model, "config.json"))) return Effect.succeed(resolve(model))
+  return new BadInput({ message: `--model: ${model} is not a model's folder: it has no config.json.` })
+}
+
+/** Installs the engine and downloads a model without loading it, and gives the model's folder. */
+export const fetchModel = Effect.fnUntraced(function* (model: string) {
+  const params = { model: yield* locate(model) }
+  yield* report({ type: "phase", name: `fetching ${model}` })
+  const request = yield* connect
+  const found = yield* request("fetch", params, z.union([z.string(), Unusable])).pipe(
+    waitingFor(`${model} to download`),
+  )
+  return typeof found === "string"
+    ? found
+    : yield* new BadInput({ message: `${model} cannot be fetched: ${found.unusable}` })
+}, Effect.scoped)
+
 export const startWorker = Effect.fnUntraced(function* (settings: Settings, trains: boolean) {
   const { model = DEFAULT_MODEL, seed, device, loraRank, topLayers, microBatchTokens, momentum } = settings
-  const isFolder = existsSync(model) || /^[./~]|\/.*\//.test(model)
-  if (isFolder && !existsSync(join(model, "config.json"))) {
-    return yield* new BadInput({ message: `--model: ${model} is not a model's folder: it has no config.json.` })
-  }
+  const located = yield* locate(model)
   yield* report({ type: "phase", name: `loading ${model}` })
   const request = yield* connect
   const training = {
@@ -81,7 +100,7 @@ export const startWorker = Effect.fnUntraced(function* (settings: Settings, trai
     micro_batch_tokens: microBatchTokens,
     momentum,
   }
-  const params = { model: isFolder ? resolve(model) : model, seed, device, training: trains ? training : null }
+  const params = { model: located, seed, device, training: trains ? training : null }
   const loaded = yield* request("load", params, Loaded).pipe(waitingFor(`${model} to load`))
   yield* report({ type: "detail", text: "" })
   if ("unusable" in loaded) return yield* new BadInput({ message: `${model} cannot be loaded: ${loaded.unusable}` })

@@ -1,51 +1,87 @@
 /** Things that are installed once into the user's cache. An install that was cut short is never used. */
 import { createHash } from "node:crypto"
-import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
-import { homedir, hostname } from "node:os"
+import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
+import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { describe, environmentFault } from "../../core/errors.ts"
 import { notify, report, waitingFor } from "../../core/progress.ts"
-import { isAlive, linesOf, spawn, type Variables } from "./spawn.ts"
+import { isGone, linesOf, OWNER, removeFolder, spawn, type Variables } from "./spawn.ts"
+
+export interface Install {
+  readonly kind: string
+  /** Two installs with the same `kind` and `recipe` are the same install. */
+  readonly recipe: unknown
+  readonly what: string
+}
 
 export const cacheFolder = (): string =>
   resolve(process.env.TILTYARD_CACHE || join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tiltyard"))
 
-/** Gives the folder of `what`. Two installs with the same `kind` and `recipe` are the same install. */
+export const digestOf = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 12)
+
+export const installFolder = ({ kind, recipe }: Omit<Install, "what">): string =>
+  join(cacheFolder(), `${kind}-${digestOf(recipe)}`)
+
+/** The file whose presence says that an install is whole. */
+export const sealOf = (folder: string): string => join(folder, ".installed")
+
+/** The folders of installs, whole or not, whose kind starts like this. */
+export const listInstalls = (kind = ""): Array<string> =>
+  (existsSync(cacheFolder()) ? readdirSync(cacheFolder()) : [])
+    .filter((name) => name.startsWith(kind) && /^[\w-]+-[0-9a-f]{12}$/.test(name))
+    .map((name) => join(cacheFolder(), name))
+
+export const inCache = <A>(work: () => A) =>
+  Effect.try({ try: work, catch: (error) => environmentFault(`${describe(error)}. TILTYARD_CACHE moves the cache.`) })
+
+/** Gives whether the install's lock was free. If so, it is held for as long as the scope lasts. */
+export const tryLock = (folder: string) =>
+  Effect.acquireRelease(
+    inCache(() => takeLock(`${folder}.lock`) || takeLock(`${folder}.lock`)),
+    (taken) => Effect.sync(() => taken && rmSync(`${folder}.lock`, { force: true })),
+  )
+
+/** Gives the install's folder. */
 export const installOnce = Effect.fnUntraced(function* <E, R>(
-  { kind, recipe, what }: { readonly kind: string; readonly recipe: unknown; readonly what: string },
+  { what, ...name }: Install,
   install: (folder: string) => Effect.Effect<unknown, E, R>,
 ) {
-  const digest = createHash("sha256").update(JSON.stringify(recipe)).digest("hex").slice(0, 12)
-  const folder = join(cacheFolder(), `${kind}-${digest}`)
-  const done = join(folder, ".installed")
-  if (existsSync(done)) return folder
-
-  const lock = `${folder}.lock`
-  const onDisk = <A>(work: () => A) =>
-    Effect.try({ try: work, catch: (error) => environmentFault(`${describe(error)}. TILTYARD_CACHE moves the cache.`) })
-  const tryLock = Effect.acquireRelease(
-    onDisk(() => takeLock(lock)),
-    (taken) => Effect.sync(() => taken && rmSync(lock, { force: true })),
-  )
+  const folder = installFolder(name)
+  const isDone = () => existsSync(sealOf(folder))
+  if (isDone()) return folder
   yield* Effect.gen(function* () {
-    while (!existsSync(done) && !(yield* tryLock)) yield* Effect.sleep("250 millis")
-  }).pipe(waitingFor(`another install of ${what}, which holds ${lock}`))
-  if (existsSync(done)) return folder
+    while (!isDone() && !(yield* tryLock(folder))) yield* Effect.sleep("250 millis")
+  }).pipe(waitingFor(`another install of ${what}, which holds ${folder}.lock`))
+  if (isDone()) return folder
 
   yield* notify(`Installing ${what}, once, into ${folder}`)
-  yield* onDisk(() => {
-    rmSync(folder, { recursive: true, force: true })
-    mkdirSync(folder)
-  })
-  yield* install(folder)
-  yield* onDisk(() => writeFileSync(done, JSON.stringify(recipe)))
+  if (existsSync(folder)) yield* removeFolder(folder)
+  yield* inCache(() => mkdirSync(folder))
+  yield* install(folder).pipe(waitingFor(what))
+  yield* inCache(() => writeFileSync(sealOf(folder), ""))
   return folder
 }, Effect.scoped)
 
-/** Runs one step of an install, showing its latest line. */
-export const installStep = Effect.fnUntraced(function* (argv: ReadonlyArray<string>, env?: Variables) {
+/** Removes the installs that were cut short and that nobody is making, and names them. */
+export const clearUnfinished = Effect.suspend(() =>
+  Effect.filter(listInstalls(), (folder) =>
+    Effect.gen(function* () {
+      const unfinished = () => !existsSync(sealOf(folder))
+      if (!unfinished() || !(yield* tryLock(folder)) || !unfinished()) return false
+      return yield* Effect.as(removeFolder(folder), true)
+    }).pipe(Effect.scoped),
+  ),
+)
+
+/** Runs one step of an install, showing its latest line. `name` is what an error calls it. */
+export const installStep = Effect.fnUntraced(function* (
+  argv: ReadonlyArray<string>,
+  env?: Variables,
+  name = argv.join(" "),
+) {
   const process = yield* spawn(argv, env)
   const last: Array<string> = []
   yield* process.endInput
@@ -55,21 +91,20 @@ export const installStep = Effect.fnUntraced(function* (argv: ReadonlyArray<stri
   })
   const code = yield* process.exit
   yield* report({ type: "detail", text: "" })
-  if (code !== 0) return yield* environmentFault(`${argv.join(" ")} exited with code ${code}:\n${last.join("\n")}`)
+  if (code !== 0) return yield* environmentFault(`${name} exited with code ${code}:\n${last.join("\n")}`)
 }, Effect.scoped)
 
-/** The lock is a link that names its holder, since making a link writes both at once. */
+/** The lock is a link that names its holder, since making a link writes both at once. A dead holder's is removed. */
 function takeLock(lock: string): boolean {
   mkdirSync(cacheFolder(), { recursive: true })
   try {
-    symlinkSync(`${process.pid}@${hostname()}`, lock)
+    symlinkSync(OWNER, lock)
     return true
   } catch (error) {
     if (Reflect.get(Object(error), "code") !== "EEXIST") throw error
   }
   try {
-    const [pid, host] = readlinkSync(lock).split("@")
-    if (host === hostname() && !isAlive(Number(pid))) rmSync(lock, { force: true })
+    if (isGone(readlinkSync(lock))) rmSync(lock, { force: true })
   } catch {
     // It was released in between.
   }

@@ -1,5 +1,7 @@
 /** A process on this machine, in a group of its own that is killed when it exits or its scope closes. */
-import { constants } from "node:os"
+import { createHash } from "node:crypto"
+import { existsSync, readlinkSync } from "node:fs"
+import { constants, hostname } from "node:os"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -32,8 +34,9 @@ export const spawn = Effect.fnUntraced(function* (argv: ReadonlyArray<string>, e
       Effect.mapError((error) => environmentFault(`${program} cannot be started: ${describe(error.cause ?? error)}`)),
     )
 
-  const input = yield* Queue.unbounded<Uint8Array, Cause.Done>()
-  yield* Effect.forkScoped(Effect.ignore(Stream.run(Stream.fromQueue(input), handle.stdin)))
+  const input = yield* Queue.bounded<Uint8Array, Cause.Done>(64)
+  const feed = Effect.ignore(Stream.run(Stream.fromQueue(input), handle.stdin))
+  yield* Effect.forkScoped(Effect.ensuring(feed, Queue.shutdown(input)))
   const exited = yield* handle.exitStatus.pipe(
     Effect.map((status) => (status._tag === "Exited" ? status.code : 128 + signalNumber(status.signal))),
     Effect.orElseSucceed(() => 255),
@@ -55,24 +58,47 @@ export const spawn = Effect.fnUntraced(function* (argv: ReadonlyArray<string>, e
 })
 
 /** Runs a program on this machine to its end. */
-export const runOnHost = Effect.fnUntraced(function* (argv: ReadonlyArray<string>, env?: Variables) {
+export const runOnHost = Effect.fnUntraced(function* (argv: ReadonlyArray<string>, env?: Variables, input = "") {
   const spawner = yield* ChildProcessSpawner
   return yield* runCommand(
     { exec: () => Effect.provideService(spawn(argv, env), ChildProcessSpawner, spawner) },
     { argv },
+    input,
   )
 })
+
+/** A shell's line that removes the folder `$1`, even if parts of it were made unreadable. */
+export const REMOVE_FOLDER = `rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; rm -rf "$1"; }`
+
+export const removeFolder = (folder: string) => Effect.asVoid(runOnHost(["/bin/sh", "-c", REMOVE_FOLDER, "sh", folder]))
 
 export const sendLine = (process: Process, line: string): Effect.Effect<void> =>
   process.write(new TextEncoder().encode(`${line}\n`))
 
 /** Also splits at a carriage return, with which progress bars redraw. */
-export const linesOf = (stream: Stream.Stream<Uint8Array>): Stream.Stream<string> =>
+export const linesOf = <E>(stream: Stream.Stream<Uint8Array, E>): Stream.Stream<string, E> =>
   stream.pipe(
     Stream.decodeText(),
     Stream.splitLines,
     Stream.filter((line) => line.trim() !== ""),
   )
+
+const PID_NAMESPACE = "/proc/self/ns/pid"
+
+/** Names the place where process ids mean what they mean here. Containers may share a host's name and its folders. */
+export const machineId: string = createHash("sha256")
+  .update(hostname() + (existsSync(PID_NAMESPACE) ? readlinkSync(PID_NAMESPACE) : ""))
+  .digest("hex")
+  .slice(0, 8)
+
+/** Marks what this process holds. */
+export const OWNER = `${process.pid}@${machineId}`
+
+/** An owner on another machine may be alive for all we know. */
+export function isGone(owner: string): boolean {
+  const [pid, machine] = owner.split("@")
+  return machine === machineId && !isAlive(Number(pid))
+}
 
 export function isAlive(pid: number): boolean {
   try {

@@ -1,6 +1,5 @@
 /** The part of the host that one bubblewrapped command sees: the system and what it needs, read-only, less the answers. */
-import { join } from "node:path"
-import { exists, isFolder, isTooWide, isWithin, linkTarget, realPath } from "./host-paths.ts"
+import { exists, isFolder, isTooWide, isWithin, linkTarget, realPath, secretsAmong } from "./host-paths.ts"
 
 /** Not all of /etc: when Tiltyard runs as root, so do the sandbox's commands, as far as reading goes. */
 const ETC = `alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts resolv.conf localtime
@@ -11,8 +10,6 @@ const SYSTEM = [
   ...ETC.split(/\s+/).map((name) => `/etc/${name}`),
 ]
 const KERNEL = ["/proc", "/dev", "/sys"]
-/** What a project's folder holds besides code. */
-const PRIVATE = [".env", ".git", "runs"]
 
 export interface View {
   readonly needs: ReadonlyArray<string>
@@ -31,10 +28,7 @@ export function hostView({ needs, mounts, hidden }: View): Array<string> {
   const paths = [...new Set([...all, ...all.map(realPath)])]
   const shown = paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)))
 
-  const covered = [...hidden, ...wanted.flatMap((folder) => PRIVATE.map((name) => join(folder, name)))]
-    .filter(exists)
-    .map(realPath)
-    .filter((path) => !wanted.some((needed) => isWithin(realPath(needed), path)))
+  const covered = secretsAmong(wanted, hidden)
   const covers = new Set<string>()
   const args = shown.flatMap((path) => {
     const real = realPath(path)

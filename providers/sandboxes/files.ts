@@ -1,9 +1,11 @@
-/** Puts a task's files into a sandbox on this machine. */
+/** Puts a task's files into a sandbox. */
 import { chmod, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises"
 import { dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import type { FileSource } from "../../core/environment/sandbox.ts"
-import { describe, environmentFault } from "../../core/errors.ts"
+import { describeExit } from "../../core/environment/command.ts"
+import { type FileSource, FilesRefused, type Sandbox } from "../../core/environment/sandbox.ts"
+import { describe, environmentFault, type Fault } from "../../core/errors.ts"
+import type { CommandResult } from "../../core/task/functions.ts"
 
 /** Only for a folder that no sandboxed program has touched: the host would follow a link that one left. */
 export const writeOnHost = (files: FileSource, into: string, taskFolder: string) =>
@@ -32,10 +34,12 @@ async function copyFolder(from: string, into: string): Promise<void> {
   }
 }
 
-const CLEAR = `find . -mindepth 1 -delete 2>/dev/null || { chmod -R u+rwX . && find . -mindepth 1 -delete; }`
+const REMOVE_ALL = "find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +"
+
+export const CLEAR = `${REMOVE_ALL} 2>/dev/null || { chmod -R u+rwX . && ${REMOVE_ALL}; }`
 
 /** Removes whatever stands where a file must go, and any link where a folder must. */
-const MAKE_WAY = `(work=$PWD && cd "$1" && find . -mindepth 1 -exec sh -c '
+export const MAKE_WAY = `(work=$PWD && cd "$1" && find . -mindepth 1 -exec sh -c '
   for path; do
     if [ ! -d "$path" ] || [ ! -d "$0/$path" ] || [ -L "$0/$path" ]; then rm -rf "$0/$path" || exit; fi
   done' "$work" {} +)`
@@ -48,3 +52,28 @@ export const copyIn = (staged: string, clear: boolean): Array<string> => [
   "sh",
   staged,
 ]
+
+/** Defines `copy FROM TO` for files that are in use: one that vanishes meanwhile is no error. */
+export const COPY_LIVE = `copy() {
+  said=$(LC_ALL=C cp -a "$1" "$2" 2>&1); code=$?
+  [ $code = 0 ] || { [ $code = 1 ] && ! echo "$said" | grep -qv 'No such file'; } || { echo "$said" >&2; exit $code; }
+}`
+
+/** What the agent left can make a copy fail, or last for ever. */
+export const copying = (
+  what: string,
+  copy: Effect.Effect<CommandResult, Fault>,
+): Effect.Effect<void, Fault | FilesRefused> =>
+  Effect.flatMap(Effect.timeoutOption(copy, "5 minutes"), (result) => {
+    if (result._tag === "Some" && result.value.code === 0) return Effect.void
+    return new FilesRefused({
+      message: `${what} ${result._tag === "Some" ? describeExit(result.value) : "took over 5 minutes."}`,
+    })
+  })
+
+export const refuseFullDisk = (passedLimit: Sandbox["passedLimit"]): Effect.Effect<void, FilesRefused> =>
+  Effect.flatMap(passedLimit, (limit) =>
+    limit === "disk"
+      ? new FilesRefused({ message: "The sandbox was ended for passing its limit on disk." })
+      : Effect.void,
+  )

@@ -4,13 +4,15 @@ import { homedir, tmpdir } from "node:os"
 import { delimiter, dirname, join, resolve } from "node:path"
 
 /** Words from a task may be anything, and the file system throws on some of them. */
-function attempt<A>(work: () => A): A | undefined {
+export function attempt<A>(work: () => A): A | undefined {
   try {
     return work()
   } catch {
     return undefined
   }
 }
+
+export const SCRIPT = /\.([cm]?[jt]s|py|sh|rb|pl|php|jar)$/
 
 export const exists = (path: string): boolean => attempt(() => statSync(path)) !== undefined
 
@@ -31,11 +33,32 @@ export const ancestors = (path: string): Array<string> =>
 export const isTooWide = (folder: string): boolean =>
   folder === "/" || [join(homedir(), ".local"), tmpdir(), "/tmp"].some((wide) => isWithin(wide, folder))
 
+export const canRun = (file: string): boolean =>
+  !isFolder(file) && (attempt(() => accessSync(file, constants.X_OK) ?? true) ?? false)
+
+/** A user's number, in the text of a passwd file. */
+export const uidIn = (passwd: string, user: string): string | undefined =>
+  /^\d+$/.test(user)
+    ? user
+    : passwd
+        .split("\n")
+        .find((line) => line.startsWith(`${user}:`))
+        ?.split(":")[2]
+
 export function which(name: string, path = process.env.PATH ?? ""): string | undefined {
-  const canRun = (file: string) => !isFolder(file) && attempt(() => accessSync(file, constants.X_OK) ?? true)
   return path
     .split(delimiter)
     .filter(Boolean)
     .map((folder) => resolve(folder, name))
     .find(canRun)
 }
+
+/** What a project's folder holds besides code. */
+const PRIVATE = [".env", ".git", "runs"]
+
+/** The real paths to keep from a sandbox that is shown the `wanted` ones. */
+export const secretsAmong = (wanted: ReadonlyArray<string>, hidden: ReadonlyArray<string>): Array<string> =>
+  [...hidden, ...wanted.flatMap((folder) => PRIVATE.map((name) => join(folder, name)))]
+    .filter(exists)
+    .map(realPath)
+    .filter((path) => !wanted.some((needed) => isWithin(realPath(needed), path)))

@@ -1,19 +1,18 @@
-/** What the providers that run on this machine share: a folder a sandbox, and a process group a command. */
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
+/** What the providers that run the host's own programs share: three folders a sandbox, and a process group a command. */
+import { mkdirSync } from "node:fs"
 import { delimiter, join } from "node:path"
 import * as Effect from "effect/Effect"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
-import { describeExit, runCommand } from "../../core/environment/command.ts"
-import { FilesRefused, type Sandbox, Sandboxes, type SandboxRequest } from "../../core/environment/sandbox.ts"
-import { lastWords } from "../../core/environment/server.ts"
-import { describe, environmentFault, type Fault } from "../../core/errors.ts"
-import { type HostProcess, spawn } from "../host/spawn.ts"
-import { copyIn, writeOnHost } from "./files.ts"
-import { clearAway, MARKER, startJanitor } from "./janitor.ts"
+import { runCommand } from "../../core/environment/command.ts"
+import { type Sandbox, Sandboxes, type SandboxRequest, type Workplace } from "../../core/environment/sandbox.ts"
+import type { Fault } from "../../core/errors.ts"
+import { COPY_LIVE, copyIn, copying, refuseFullDisk, writeOnHost } from "./files.ts"
 import { type Launch, makeLauncher } from "./launch.ts"
-import { startMemoryWatch } from "./memory.ts"
+import { withoutRunner } from "./package-runners.ts"
+import { portsOf } from "./ports.ts"
+import { makeSites, onDisk, type Site, scopedFolder } from "./site.ts"
+import { pastFirstLine, refuseWords, unstarted } from "./starting.ts"
 
 export interface Folders {
   readonly work: string
@@ -21,14 +20,16 @@ export interface Folders {
   readonly tmp: string
 }
 
-/** How one sandbox's commands are set apart from the host. */
+/** How the commands of one sandbox and its twins are set apart from the host. */
 export interface Walls {
-  /** The sandbox's folders, as its commands see them. */
-  readonly inside: Folders
   /** The end of every command's PATH. */
   readonly path: string
+  /** Folders as commands see them. */
+  inside(folders: Folders): Folders
   /** The words that go before a command. */
-  enter(launch: Launch): ReadonlyArray<string>
+  enter(launch: Launch, folders: Folders): ReadonlyArray<string>
+  /** The words that go before a command of ours, which may read and write all of `folder`, at its own path. */
+  enterToCopy(folder: string): ReadonlyArray<string>
   readonly check: Effect.Effect<void, Fault>
 }
 
@@ -37,108 +38,118 @@ export interface HostProvider {
   readonly confines: boolean
   /** Programs that every command finds as the host does. */
   readonly toolchain: ReadonlyArray<string>
-  build(folders: Folders, request: SandboxRequest): Effect.Effect<Walls, Fault, Scope.Scope | ChildProcessSpawner>
+  build(request: SandboxRequest): Effect.Effect<Walls, Fault, Scope.Scope | ChildProcessSpawner>
 }
 
-/**
- * The first byte says that the sandbox let the command in. Whatever fails before it is a fault. Entering the
- * work folder comes after it, since the agent can make that fail.
- */
-const PRELUDE = `printf .; cd "$1" || exit 126; shift; exec "$@"`
+/** Entering the work folder comes after the first line, since the agent can make that fail. */
+const PRELUDE = `echo; cd "$1" || exit 126; shift; exec "$@"`
+
+/** A service may listen on a socket in a folder, and a second link to it leads to the same listener. */
+const COPY_TO_TWIN = `${COPY_LIVE}
+copy "$1/work/." "$2/work"; cd "$1"
+find work tmp -type s -exec sh -c 'for path; do mkdir -p "$0/\${path%/*}" && ln -f "$path" "$0/$path"; done' "$2" {} + 2>/dev/null
+exit 0`
 
 export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider) {
   const onHost = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
-  const janitor = yield* startJanitor
-  const limitMemory = yield* startMemoryWatch
-  const prepare = yield* makeLauncher(provider.toolchain)
+  const sites = yield* makeSites(!provider.confines)
+  const resolve = yield* makeLauncher(provider.toolchain)
 
-  const open = Effect.fnUntraced(function* (request: SandboxRequest) {
-    if (request.image ?? request.dockerfile)
-      return yield* environmentFault(`The ${provider.kind} sandbox runs no images.`)
-    const root = yield* Effect.acquireRelease(newFolder(janitor.root, ["work", "home", "tmp"]), (root) =>
-      clearAway(root, !provider.confines),
-    )
-    const folders = { work: join(root, "work"), home: join(root, "home"), tmp: join(root, "tmp") }
-    const walls = yield* provider.build(folders, request)
-    const { work: workdir, home: HOME, tmp: TMPDIR } = walls.inside
-    const countMemory = yield* limitMemory(request.memory)
+  const furnish = Effect.fnUntraced(function* (site: Site, walls: Walls, request: SandboxRequest) {
+    const folders = { work: join(site.folder, "work"), home: join(site.folder, "home"), tmp: join(site.folder, "tmp") }
+    yield* onDisk("A sandbox's folder cannot be made", () => Object.values(folders).map((folder) => mkdirSync(folder)))
+    const { work: workdir, home: HOME, tmp: TMPDIR } = walls.inside(folders)
     let touched = false
 
-    const start = Effect.fnUntraced(function* (launch: Launch) {
+    const start = Effect.fnUntraced(function* (launch: Launch, enter = walls.enter(launch, folders), cwd = workdir) {
       touched = true
       yield* walls.check
-      const PATH = [...launch.searches, walls.path].join(delimiter)
-      const env = { PATH, HOME, TMPDIR, LANG: "C.UTF-8", ...launch.env, [MARKER]: `${root}/` }
-      const prelude = ["/bin/sh", "-c", PRELUDE, "sh", workdir]
-      const process = yield* spawn([...walls.enter(launch), ...prelude, ...launch.argv], env)
-      yield* janitor.watch(process.pid)
-      const passedLimit = yield* countMemory(process.pid)
-      return { ...(yield* pastFirstByte(process)), passedLimit }
+      const env = {
+        PATH: [...launch.searches, walls.path].join(delimiter),
+        HOME,
+        TMPDIR,
+        LANG: "C.UTF-8",
+        ...launch.env,
+      }
+      const prelude = ["/bin/sh", "-c", `${site.backstop}; ${PRELUDE}`, "sh", cwd]
+      return yield* site.spawn([...enter, ...prelude, ...launch.argv], env).pipe(
+        Effect.flatMap(pastFirstLine),
+        Effect.map(({ process }) => process),
+        Effect.catch((fault) =>
+          Effect.flatMap(site.passedLimit, (limit) =>
+            limit ? Effect.succeed(unstarted(`The sandbox passed its limit on ${limit}.`)) : fault,
+          ),
+        ),
+      )
+    })
+    const ours = (argv: Array<string>, needs: Array<string> = []): Launch => ({
+      argv,
+      needs,
+      env: {},
+      searches: [],
+      named: [],
     })
 
-    const writeFiles: Sandbox["writeFiles"] = Effect.fnUntraced(function* (files, options) {
-      if (!touched) {
-        touched = true
-        return yield* writeOnHost(files, folders.work, request.folder)
-      }
-      const staged = yield* Effect.acquireRelease(newFolder(root), (folder) =>
-        Effect.sync(() => rmSync(folder, { recursive: true, force: true })),
-      )
-      yield* writeOnHost(files, staged, request.folder)
-      const launch = {
-        argv: copyIn(staged, options?.clear ?? false),
-        env: {},
-        searches: [],
-        needs: [staged],
-        named: [],
-      }
-      const result = yield* runCommand({ exec: () => onHost(start(launch)) }, launch)
-      if (result.code !== 0) return yield* new FilesRefused({ message: `Placing files ${describeExit(result)}` })
-    }, Effect.scoped)
+    const writeFiles: Workplace["writeFiles"] = Effect.fnUntraced(
+      function* (files, options) {
+        if (!touched) {
+          touched = true
+          return yield* writeOnHost(files, folders.work, request.folder)
+        }
+        const staged = yield* scopedFolder(sites.root)
+        yield* writeOnHost(files, staged, request.folder)
+        const launch = ours(copyIn(staged, options?.clear ?? false), [staged])
+        yield* copying("Placing files", runCommand({ exec: () => start(launch) }, launch))
+      },
+      Effect.scoped,
+      onHost,
+    )
 
     const place = { taskFolder: request.folder, work: folders.work, workdir }
-    const exec: Sandbox["exec"] = (command) =>
-      command.argv.some((word) => word.includes("\0") || word.length > LONGEST_WORD)
-        ? onHost(start(refusal))
-        : onHost(Effect.flatMap(prepare(command, place), start))
-    return { workdir, exec, writeFiles, check: walls.check } satisfies Sandbox
+    const exec: Workplace["exec"] = (command) => {
+      const refused = refuseWords(command.argv)
+      return refused
+        ? Effect.succeed(refused)
+        : onHost(Effect.flatMap(resolve(command, place), (launch) => start(launch)))
+    }
+    const copyFrom = (live: Site) => {
+      const launch = ours(["/bin/sh", "-c", COPY_TO_TWIN, "sh", live.folder, site.folder])
+      return copying(
+        "Copying the work folder",
+        runCommand({ exec: () => start(launch, walls.enterToCopy(sites.root), "/") }, launch),
+      )
+    }
+    return { workdir, exec, writeFiles, check: walls.check, copyFrom }
   })
 
-  return Sandboxes.of({ kind: provider.kind, confines: provider.confines, open: (request) => onHost(open(request)) })
-})
-
-/** A model's text may be more than the system takes as an argument. That must fail the command, not the episode. */
-const LONGEST_WORD = 32_000
-
-const refusal: Launch = {
-  argv: ["/bin/sh", "-c", "echo 'An argument is too long, or holds a NUL.' >&2; exit 126"],
-  env: {},
-  searches: [],
-  needs: [],
-  named: [],
-}
-
-const newFolder = (parent: string, children: ReadonlyArray<string> = []) =>
-  Effect.try({
-    try: () => {
-      const folder = mkdtempSync(`${parent}/`)
-      for (const child of children) mkdirSync(join(folder, child))
-      return folder
-    },
-    catch: (error) => environmentFault(`The sandbox's folder cannot be made: ${describe(error)}`),
+  const open = Effect.fnUntraced(function* (request: SandboxRequest) {
+    const site = yield* sites.open(request)
+    const walls = yield* provider.build(request)
+    const live = yield* furnish(site, walls, request)
+    const twin = Effect.gen(function* () {
+      yield* refuseFullDisk(site.passedLimit)
+      // With no walls a twin would protect nothing, and its other path would break what names the work folder.
+      if (!provider.confines) return live
+      const copy = yield* furnish(yield* sites.open({ ...request, disk: undefined }), walls, request)
+      yield* copy.copyFrom(site)
+      return copy
+    })
+    return {
+      ...live,
+      ...portsOf(live.exec, !provider.confines || request.network === true),
+      separatesCommands: provider.confines,
+      passedLimit: site.passedLimit,
+      twin: onHost(twin),
+    } satisfies Sandbox
   })
 
-const pastFirstByte = Effect.fnUntraced(function* (process: HostProcess) {
-  const pull = yield* Stream.toPull(process.stdout)
-  const first = yield* Effect.option(pull)
-  if (first._tag === "None") {
-    return yield* environmentFault(
-      `The sandbox did not start a command: it ${yield* Effect.flatten(lastWords(process))}`,
-    )
-  }
-  const [head, ...rest] = first.value
-  return {
-    ...process,
-    stdout: Stream.concat(Stream.make(head.subarray(1), ...rest), Stream.fromPull(Effect.succeed(pull))),
-  }
+  return Sandboxes.of({
+    kind: provider.kind,
+    confines: provider.confines,
+    runsImages: false,
+    enforces: sites.enforces,
+    open: (request) => onHost(open(request)),
+    prepare: ({ folder }, servers) =>
+      onHost(Effect.forEach(servers, (argv) => withoutRunner(argv, folder), { discard: true })),
+  })
 })

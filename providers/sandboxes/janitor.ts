@@ -2,17 +2,29 @@
  * Cleans up after sandboxes on this machine, however Tiltyard ends. It is a shell that waits for its input to
  * close, which even `kill -9` brings about. It needs neither /proc nor cgroups, so it works on a Mac.
  */
-import { lstatSync, mkdtempSync, readdirSync, realpathSync } from "node:fs"
-import { hostname, tmpdir } from "node:os"
+import { appendFileSync, lstatSync, mkdtempSync, readdirSync, realpathSync } from "node:fs"
+import { tmpdir } from "node:os"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { describe, environmentFault } from "../../core/errors.ts"
-import { isAlive, runOnHost, sendLine, spawn } from "../host/spawn.ts"
+import { isAlive, machineId, REMOVE_FOLDER, runOnHost, sendLine, spawn } from "../host/spawn.ts"
 
 /** Holds its sandbox's folder. It finds the processes that left their group, as daemons do. */
 export const MARKER = "TILTYARD_SANDBOX"
 
-const REMOVE = `rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; rm -rf "$1"; }`
+/** Has a cgroup emptied and removed along with this folder. */
+export const noteCgroup = (folder: string, group: string): void => appendFileSync(join(folder, "cgroups"), `${group}\n`)
+
+const REMOVE = `
+groups=$(cat "$1/cgroups" 2>/dev/null); round=0
+while left=$(for group in $groups; do [ -d "$group" ] && echo "$group"; done); [ -n "$left" ] && [ $round -lt 200 ]; do
+  [ $round = 0 ] || {
+    for group in $left; do [ -f "$group/pids.max" ] && echo 0 >"$group/pids.max"; done
+    kill -s KILL $(find $left -name cgroup.procs -exec cat {} +); sleep 0.02
+  }
+  find $left -depth -type d -exec rmdir {} +; round=$((round + 1))
+done 2>/dev/null
+${REMOVE_FOLDER}`
 
 const SWEEP = `
 for round in 1 2 3 4 5; do
@@ -37,18 +49,24 @@ const shell = (script: string, folder: string) => ["/bin/sh", "-c", script, "til
 export const clearAway = (folder: string, strays: boolean) =>
   Effect.ignore(runOnHost(shell(strays ? SWEEP : REMOVE, folder)))
 
-export const startJanitor = Effect.gen(function* () {
-  const prefix = `tiltyard-${hostname().replace(/\W/g, "").slice(0, 16)}-`
-  const { root, abandoned } = yield* Effect.try({
-    try: () => {
-      const base = realpathSync(tmpdir())
-      return { abandoned: abandonedRoots(base, prefix), root: mkdtempSync(join(base, `${prefix}${process.pid}-`)) }
-    },
+const PREFIX = `tiltyard-${machineId}-`
+
+const inTemporaryFolder = <A>(work: (base: string) => A) =>
+  Effect.try({
+    try: () => work(realpathSync(tmpdir())),
     catch: (error) => environmentFault(`Sandboxes cannot be made in the temporary folder: ${describe(error)}`),
   })
+
+/** Removes the folders, processes and cgroups of runs whose janitor died with them, and names the folders. */
+export const clearAbandoned = Effect.tap(inTemporaryFolder(abandonedRoots), (roots) =>
+  Effect.forEach(roots, (folder) => clearAway(folder, true)),
+)
+
+export const startJanitor = Effect.gen(function* () {
+  const root = yield* inTemporaryFolder((base) => mkdtempSync(join(base, `${PREFIX}${process.pid}-`)))
   const janitor = yield* spawn(shell(WATCH, root))
   yield* Effect.addFinalizer(() => Effect.andThen(janitor.endInput, janitor.exit))
-  yield* Effect.forEach(abandoned, (folder) => clearAway(folder, true))
+  yield* clearAbandoned
 
   return {
     root,
@@ -58,10 +76,9 @@ export const startJanitor = Effect.gen(function* () {
   }
 })
 
-/** Those of this user's runs whose janitor died with them. */
-function abandonedRoots(base: string, prefix: string): Array<string> {
+function abandonedRoots(base: string): Array<string> {
   const isDead = (name: string) => {
-    const pid = name.startsWith(prefix) && /^(\d+)-\w{6}$/.exec(name.slice(prefix.length))?.[1]
+    const pid = name.startsWith(PREFIX) && /^(\d+)-\w{6}$/.exec(name.slice(PREFIX.length))?.[1]
     return pid && !isAlive(Number(pid))
   }
   const isOurs = (folder: string) => {

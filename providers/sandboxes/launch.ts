@@ -1,10 +1,11 @@
 /** Works out what a command means on this machine: the program to start, its variables, and the files that it reads. */
+import { readFileSync } from "node:fs"
 import { delimiter, dirname, isAbsolute, join, resolve } from "node:path"
 import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import type { Command } from "../../core/environment/sandbox.ts"
 import { environmentFault } from "../../core/errors.ts"
-import { ancestors, exists, isFolder, isTooWide, isWithin } from "./host-paths.ts"
+import { ancestors, canRun, exists, isFolder, isTooWide, isWithin, SCRIPT, uidIn } from "./host-paths.ts"
 import { withoutRunner } from "./package-runners.ts"
 import { findProgram } from "./programs.ts"
 
@@ -17,6 +18,8 @@ export interface Launch {
   readonly needs: ReadonlyArray<string>
   /** Host paths that its own words name, which it sees even if they are hidden from others. */
   readonly named: ReadonlyArray<string>
+  /** Who it is to be, in place of root. */
+  readonly uid?: string | undefined
 }
 
 export interface Place {
@@ -26,7 +29,6 @@ export interface Place {
   readonly workdir: string
 }
 
-const SCRIPT = /\.([cm]?[jt]s|py|sh|rb|pl|php|jar)$/
 const PROJECT_FILES = ["package.json", "pyproject.toml"]
 
 /** `always` names the programs that every command finds as the host does, such as from inside a shell. */
@@ -34,7 +36,7 @@ export const makeLauncher = Effect.fnUntraced(function* (always: ReadonlyArray<s
   const programs = yield* Cache.make({ capacity: 1024, lookup: (name: string) => findProgram(name) })
   const find = (name: string) => Cache.get(programs, name)
 
-  return Effect.fnUntraced(function* ({ argv, env, author }: Command, place: Place) {
+  return Effect.fnUntraced(function* ({ argv, env, author, user }: Command, place: Place) {
     const words = author === "server" ? yield* withoutRunner(besideTask(argv, place), place.taskFolder) : argv
     const [first = "", ...args] = words
     const inWork = (path: string) => isWithin(path, place.workdir)
@@ -42,6 +44,10 @@ export const makeLauncher = Effect.fnUntraced(function* (always: ReadonlyArray<s
     const onHost = author && (isAbsolute(first) ? !inWork(first) : !first.includes("/"))
     const program = onHost ? yield* find(first) : undefined
     if (onHost && !program) return yield* environmentFault(`${first}: not found on this machine.`)
+    if (program && !canRun(program.path)) return yield* environmentFault(`${first} is not executable. Try chmod +x.`)
+    const asOther = user !== undefined && process.getuid?.() === 0
+    const uid = asOther ? uidIn(readFileSync("/etc/passwd", "utf8"), user) : undefined
+    if (asOther && !uid) return yield* environmentFault(`There is no user "${user}" on this machine.`)
 
     const mayName = (path: string) =>
       author === "server" ? !isTooWide(path) : author === "task" && path.startsWith(`${place.taskFolder}/`)
@@ -60,6 +66,7 @@ export const makeLauncher = Effect.fnUntraced(function* (always: ReadonlyArray<s
       searches: inHostOrder(found.flatMap((each) => each.searches)),
       needs: [...found.flatMap((each) => each.needs), ...named, ...projects],
       named,
+      uid,
     } satisfies Launch
   })
 })

@@ -6,6 +6,12 @@ export const processSandboxes = hostSandboxes({
   kind: "process",
   confines: false,
   toolchain: [],
-  build: (folders) =>
-    Effect.succeed({ inside: folders, path: process.env.PATH ?? "/usr/bin:/bin", enter: () => [], check: Effect.void }),
+  build: () =>
+    Effect.succeed({
+      path: process.env.PATH ?? "/usr/bin:/bin",
+      inside: (folders) => folders,
+      enter: ({ uid }) => (uid === undefined ? [] : ["unshare", `--map-user=${uid}`, `--map-group=${uid}`, "--"]),
+      enterToCopy: () => [],
+      check: Effect.void,
+    }),
 })

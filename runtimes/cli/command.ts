@@ -14,7 +14,7 @@ export interface Flag {
 export type Values = Readonly<Record<string, string | undefined>>
 
 export interface Command {
-  /** The name of its one argument; in brackets if that may be left out. */
+  /** The name of its one argument; in brackets if that may be left out, and empty if it takes none. */
   readonly argument: string
   readonly summary: string
   readonly flags: Readonly<Record<string, Flag>>
@@ -41,9 +41,9 @@ export const readWords = Effect.fnUntraced(function* (name: string, command: Com
     if (!flag.takes && token.value !== undefined) return yield* refuse(`${token.rawName} takes no value.`)
     values[token.name] = token.value ?? "true"
   }
-  const [argument, extra] = positionals
+  const [argument, extra] = command.argument ? positionals : [undefined, ...positionals]
   if (extra !== undefined) return yield* refuse(`Unexpected argument "${extra}".`)
-  if (!argument && !command.argument.startsWith("[")) return yield* refuse(`${command.argument} is missing.`)
+  if (!argument && /^\w/.test(command.argument)) return yield* refuse(`${command.argument} is missing.`)
   return { argument, values }
 })
 

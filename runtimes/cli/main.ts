@@ -9,9 +9,13 @@ import { suggest } from "../../core/problems.ts"
 import { Progress } from "../../core/progress.ts"
 import { readText } from "../../tasks/document.ts"
 import { platform } from "../platform.ts"
+import { clean } from "./clean.ts"
 import { type Command, helpFor, readWords } from "./command.ts"
+import { doctor } from "./doctor.ts"
 import { evaluate } from "./eval.ts"
 import { exportRun } from "./export.ts"
+import { prepare } from "./prepare.ts"
+import { serve } from "./serve.ts"
 import { openTerminal, plainText } from "./terminal.ts"
 import { train } from "./train.ts"
 
@@ -19,11 +23,15 @@ const commands = new Map<string, Command>([
   ["train", train],
   ["eval", evaluate],
   ["export", exportRun],
+  ["serve", serve],
+  ["prepare", prepare],
+  ["doctor", doctor],
+  ["clean", clean],
 ])
 
 const HELP = [
   "Train tool-using agents by reinforcement learning.\n",
-  ...[...commands].map(([name, { argument, summary }]) => `  tiltyard ${`${name} ${argument}`.padEnd(16)}${summary}`),
+  ...[...commands].map(([name, { argument, summary }]) => `  tiltyard ${`${name} ${argument}`.padEnd(18)}${summary}`),
   "\nEach command takes --help.",
 ].join("\n")
 

@@ -1,9 +1,10 @@
 /** One suite, on Node, Bun and Deno: a rollout on the real filesystem server, and what is left when it ends. */
-import { readdirSync } from "node:fs"
 import { beforeEach, describe, expect, it } from "vitest"
+import { leftBy } from "../support/chaos.ts"
 import { jsonLines, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
 import { chatApi, jsonApi } from "../support/http.ts"
-import { descendantsOf, folderWith, needs, stillRunning } from "../support/machine.ts"
+import { folderWith, inSandboxesOf, needs, stillRunning } from "../support/machine.ts"
+import { KINDS, sandboxFlags } from "../support/sandboxed.ts"
 
 const TASK = `
 import type { TaskFile } from "tiltyard"
@@ -17,16 +18,16 @@ export default {
   ],
 } satisfies TaskFile`
 
-const cases = Object.keys(runtimes).flatMap((runtime) => ["process", "bubblewrap"].map((kind) => [runtime, kind]))
+const cases = Object.keys(runtimes).flatMap((runtime) => KINDS.map((kind) => [runtime, kind]))
 
 describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
-  beforeEach((test) => kind === "bubblewrap" && needs(test, kind))
+  beforeEach((test) => needs(test, kind))
 
   function begin({ url }) {
     const [cwd, TMPDIR] = [folderWith({ "task.mts": TASK }), folderWith()]
-    const flags = ["--engine", "openai", "--engine-url", url, "--model", "m", "--sandbox", kind, "--samples", "2"]
+    const flags = ["--engine", "openai", "--engine-url", url, "--model", "m", ...sandboxFlags(kind), "--samples", "2"]
     const command = start([...runtimes[runtime], "eval", "task.mts", ...flags, "--json"], { cwd, env: { TMPDIR } })
-    return { ...command, sandboxes: () => readdirSync(TMPDIR).filter((name) => name.startsWith("tiltyard-")) }
+    return { ...command, sandboxes: () => leftBy([command.pid], TMPDIR) }
   }
 
   it("scores a rollout, and exports it", async () => {
@@ -34,7 +35,7 @@ describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
     const { done, sandboxes } = begin(await chatApi([move, "Done."]))
     const summary = await summaryOf(done)
     expect(summary).toMatchObject({ mean: 1, episodes: 2 })
-    expect(sandboxes()).toEqual([])
+    expect(await sandboxes()).toEqual([])
     const episodes = jsonLines((await tiltyard(["export", summary.run], { runtime })).stdout)
     expect(episodes.map(({ messages }) => messages[2].content)).toEqual(Array(2).fill(expect.stringMatching(/moved/)))
   })
@@ -43,9 +44,9 @@ describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
     const api = await jsonApi(() => new Promise(() => {}))
     const command = begin(api)
     await expect.poll(() => api.requests.length, { timeout: 120_000 }).toBe(2)
-    const started = descendantsOf(command.pid)
-    expect(started.filter(({ command }) => command.includes("mcp-server-filesystem")).length).toBeGreaterThanOrEqual(2)
-    expect(command.sandboxes()).toHaveLength(1)
+    const started = inSandboxesOf(command.pid)
+    expect(started.filter(({ command }) => command.includes("server-filesystem")).length).toBeGreaterThanOrEqual(2)
+    expect(await command.sandboxes()).not.toEqual([])
     return { ...command, started }
   }
 
@@ -57,12 +58,12 @@ describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
     const { stdout } = await tiltyard(["export", /Recording to (.*)/.exec(stderr)[1]])
     expect(jsonLines(stdout).map(({ stop }) => stop)).toEqual(["cancelled", "cancelled"])
     expect(stillRunning(started)).toEqual([])
-    expect(sandboxes()).toEqual([])
+    expect(await sandboxes()).toEqual([])
   })
 
   it("leaves nothing for long after kill -9", async () => {
     const { pid, started, sandboxes } = await stuckAtTheEngine()
     process.kill(pid, "SIGKILL")
-    await expect.poll(() => [...stillRunning(started), ...sandboxes()], { timeout: 20_000 }).toEqual([])
+    await expect.poll(async () => [...stillRunning(started), ...(await sandboxes())], { timeout: 20_000 }).toEqual([])
   })
 })

@@ -53,10 +53,12 @@ export async function remoteMcp() {
   }
   const { url, stop } = await listen(async (request, response) => {
     if (request.method !== "POST") return response.writeHead(405).end()
+    if (request.headers["content-length"] > 1000) return response.writeHead(413).end("too large")
     const server = new McpServer({ name: "remote", version: "1" })
     const numbers = { inputSchema: { a: z.number(), b: z.number() }, annotations: { readOnlyHint: true } }
     server.registerTool("add", numbers, ({ a, b }) => said("add", String(a + b)))
     server.registerTool("send", {}, () => said("send", `sent with ${request.headers.authorization}`))
+    server.registerTool("flood", {}, () => said("flood", "x".repeat(3e6)))
     server.registerTool("crash", {}, () => new Promise(() => setTimeout(stop, 50)))
     const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined })
     await server.connect(transport)

@@ -13,13 +13,20 @@ export const gsm8k = resolve(root, "../shared/data/gsm8k")
 const works = (program, ...args) => spawnSync(program, args).status === 0
 
 const present = {
+  process: () => true,
+  root: () => process.getuid() === 0,
+  docker: () => process.env.TEST_DOCKER_PID,
+  apptainer: () => process.env.TEST_IMAGE && works("apptainer", "--version") && works("unshare", "-r", "true"),
+  registry: () => present.docker() && works("docker-registry", "--version"),
+  postgres: () => existsSync("/usr/lib/postgresql"),
   bubblewrap: () => works("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"),
   git: () => works("git", "rev-parse", "HEAD"),
   gsm8k: () => existsSync(gsm8k),
 }
 
-export function needs({ skip }, what) {
-  if (present[what]()) return
+export function needs({ skip }, ...things) {
+  const what = things.find((thing) => !present[thing]())
+  if (!what) return
   if (process.env.CI) throw new Error(`${what} is missing, and CI skips nothing`)
   skip(`needs ${what}`)
 }
@@ -49,3 +56,14 @@ export function descendantsOf(pid, all = processes()) {
 }
 
 export const stillRunning = (some) => processes().filter(({ pid }) => some.some((each) => each.pid === pid))
+
+/** What a run started, itself or through the tests' own Docker daemon. */
+export function inSandboxesOf(pid) {
+  const all = processes()
+  const socket = dirname(process.env.DOCKER_HOST.replace("unix://", ""))
+  const shims = all.filter(({ command }) => command.includes("containerd-shim") && command.includes(socket))
+  return [pid, ...shims.map((shim) => shim.pid)].flatMap((parent) => descendantsOf(parent, all))
+}
+
+/** The process whose life is a confining sandbox's. */
+export const FIRST_PROCESS = /^cat$|^\/bin\/sh -c while read -r _/

@@ -2,9 +2,13 @@
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { Sandboxes } from "../../core/environment/sandbox.ts"
-import { openSandboxes } from "../../runtimes/providers.ts"
+import { openSandboxes } from "../../runtimes/sandboxes.ts"
 import { onPlatform } from "./machine.ts"
 import { call, playFile, scripted } from "./scripted.ts"
+
+export const CONTAINERS = ["docker", "apptainer"]
+export const CONFINING = ["bubblewrap", ...CONTAINERS]
+export const KINDS = ["process", ...CONFINING]
 
 export const shellServerFile = join(import.meta.dirname, "shell-server.mjs")
 
@@ -12,7 +16,14 @@ export const withShell = { mcpServers: { shell: { command: "node", args: [shellS
 
 export const sh = (line) => call("sh", { line })
 
-export const inSandboxes = (kind, work) => onPlatform(Effect.provideServiceEffect(work, Sandboxes, openSandboxes(kind)))
+export const imageFor = (kind) => (CONTAINERS.includes(kind) ? process.env.TEST_IMAGE : undefined)
+
+export const sandboxFlags = (kind) => ["--sandbox", kind, ...(imageFor(kind) ? ["--image", imageFor(kind)] : [])]
+
+export function inSandboxes(kind, work, settings = {}, around = (work) => work) {
+  const sandboxes = openSandboxes({ sandbox: kind, image: imageFor(kind), imageCache: 2 ** 40, ...settings })
+  return onPlatform(around(Effect.provideServiceEffect(work, Sandboxes, sandboxes)))
+}
 
 export const playIn = (kind, file, script, options = {}) =>
-  inSandboxes(kind, playFile({ ...withShell, ...file }, scripted(script), options))
+  inSandboxes(kind, playFile({ ...withShell, ...file }, scripted(script), options), options.settings)

@@ -58,7 +58,7 @@ export const playTasks = Effect.fnUntraced(function* (tasks, engine, options = {
   const episodes = []
   const error = yield* rollout(requests, { stages, faults }).pipe(
     Stream.runForEach((episode) => Effect.sync(() => episodes.push(episode))),
-    Effect.provide(Layer.merge(Pool.layer(environments), Layer.succeed(Engine, engine))),
+    Effect.provide(Layer.merge(Pool.layer(environments, options.pool), Layer.succeed(Engine, engine))),
     Effect.match({ onSuccess: () => undefined, onFailure: (error) => error }),
   )
   return { episodes, episode: episodes[0], error }

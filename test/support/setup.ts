@@ -1,6 +1,30 @@
-/** Installs the private Python environments, once, before any test's clock starts. */
+/** Before any test's clock starts: the private Python environments, an image, and a Docker daemon, where they can be had. */
 import { execFileSync } from "node:child_process"
+import { chmodSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { cacheFolder, digestOf } from "../../providers/host/installs.ts"
+import { canStartDocker, startDocker } from "./daemon.ts"
+import { findBusybox, makeNodeImage } from "./image.ts"
 
-export default function setup() {
+export default async function setup() {
+  // A run as another user is handed all this by the run that started it.
+  if (process.env.TEST_IMAGE) return undefined
   execFileSync(process.execPath, ["scripts/python.ts", "setup"], { stdio: "inherit" })
+  const folder = mkdtempSync(join(tmpdir(), "yard-image-"))
+  chmodSync(folder, 0o755)
+  const hasImage = process.platform === "linux" && findBusybox()
+  if (hasImage) process.env.TEST_IMAGE = makeNodeImage(join(folder, "root"), process.execPath)
+  const docker = hasImage && canStartDocker() ? await startDocker() : undefined
+  // No test may reach the user's own daemon.
+  process.env.DOCKER_HOST = docker?.address ?? `unix://${folder}/none`
+  if (docker) process.env.TEST_DOCKER_PID = docker.pid
+
+  return async () => {
+    await docker?.stop()
+    const records = readdirSync(cacheFolder()).filter((name) =>
+      name.startsWith(`docker-${digestOf(process.env.DOCKER_HOST).slice(0, 6)}-`),
+    )
+    for (const path of [folder, ...records.map((name) => join(cacheFolder(), name))]) rmSync(path, { recursive: true })
+  }
 }

@@ -2,7 +2,7 @@
  * The Hermes format on a model's own tokenizer and template. A template that writes Hermes calls itself is
  * given the tools and results. Any other gets them as text, in its system and user turns.
  */
-import * as Predicate from "effect/Predicate"
+import { mapText } from "../../task/secrets.ts"
 import { type ChatTemplate, makeChatTemplate } from "../chat-template.ts"
 import { asFunctionTool, type PromptMessage } from "../messages.ts"
 import { makeVocabulary, type TokenizerFiles } from "../vocabulary.ts"
@@ -110,11 +110,4 @@ function textOf(content: PromptMessage["content"]): string {
   if (typeof content === "string") return content
   if (content.some((part) => part.type !== "text")) throw new Error("only the openai engine takes images")
   return content.map((part) => (part.type === "text" ? part.text : "")).join("")
-}
-
-function mapText(value: unknown, change: (text: string) => string): unknown {
-  if (typeof value === "string") return change(value)
-  if (Array.isArray(value)) return value.map((item) => mapText(item, change))
-  if (!Predicate.isObject(value)) return value
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [change(key), mapText(item, change)]))
 }

@@ -1,7 +1,7 @@
-/** Passes when a program, run in the sandbox after the agent's last call, exits with code 0. */
+/** Passes when a program, run in the sandbox's twin after the agent's last call, exits with code 0. */
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { describeExit } from "../../environment/command.ts"
+import { describeExit, runCommand } from "../../environment/command.ts"
 import { Fault } from "../../errors.ts"
 import { closedObject } from "../../problems.ts"
 import { Argv, Files } from "../fields.ts"
@@ -18,8 +18,9 @@ export const command = closedObject({
     argv: run,
     judge: Effect.fnUntraced(
       function* ({ lease, answer }) {
-        if (common.files !== undefined) yield* lease.writeFiles(common.files)
-        const result = yield* lease.runTaskCommand(run, answer)
+        const place = yield* lease.workplace
+        if (common.files !== undefined) yield* place.writeFiles(common.files)
+        const result = yield* runCommand(place, { argv: run, author: "task" }, answer)
         return { score: Number(result.code === 0), reason: describeExit(result) }
       },
       Effect.catchTags({

@@ -4,8 +4,8 @@ import { beforeEach, describe, expect, it } from "vitest"
 import { engineFault } from "../../../core/errors.ts"
 import { Unavailable } from "../../../core/task/functions.ts"
 import { remoteMcp } from "../../support/http.ts"
-import { descendantsOf, needs } from "../../support/machine.ts"
-import { playIn, sh, shellServerFile, withShell } from "../../support/sandboxed.ts"
+import { FIRST_PROCESS, inSandboxesOf, needs } from "../../support/machine.ts"
+import { CONFINING, KINDS, playIn, sh, withShell } from "../../support/sandboxed.ts"
 import { call, observations, playFile, scripted } from "../../support/scripted.ts"
 
 const saysDone = { evaluators: [{ type: "answer", equals: "done" }] }
@@ -16,17 +16,19 @@ const faulted = (by, message) => ({
   fault: { by, message: expect.stringMatching(message) },
 })
 
-/** Kills what this test started, as an operator or the kernel might, and lets the news arrive. */
+/** Kills a process of this test's, as an operator or the kernel might, and lets the news arrive. */
 const killFromOutside = (matches) =>
   Effect.suspend(() => {
-    const victims = descendantsOf(process.pid).filter(({ command }) => matches.test(command))
+    const victims = inSandboxesOf(process.pid).filter(({ command }) => matches.test(command))
     expect(victims).not.toEqual([])
     for (const { pid } of victims) process.kill(pid, "SIGKILL")
-    return Effect.sleep("300 millis")
+    return Effect.sleep("500 millis")
   })
 
-describe.for(["process", "bubblewrap"])("in %s", (kind) => {
-  beforeEach((test) => kind === "bubblewrap" && needs(test, kind))
+const SERVER = /^\S*node \S*shell-server/
+
+describe.for(KINDS)("in %s", (kind) => {
+  beforeEach((test) => needs(test, kind))
   const play = (file, script, options) => playIn(kind, { ...saysDone, ...file }, script, options)
 
   describe("the agent is told of a bad call, and the episode is scored", () => {
@@ -46,15 +48,21 @@ describe.for(["process", "bubblewrap"])("in %s", (kind) => {
 
     it("a call past its memory limit", async () => {
       const { episode } = await play({ sandbox: { memory: "256M" } }, [call("count"), call("hog"), "done"])
-      expect(observations(episode)).toEqual(["1", expect.stringMatching(/has stopped/)])
+      expect(observations(episode)).toEqual(["1", expect.stringMatching(/has stopped.*limit on memory/)])
       expect(episode).toMatchObject(scored(1))
     })
 
     it("a call that passes the memory limit only after it has returned", async () => {
-      const server = () => descendantsOf(process.pid).filter(({ command }) => command.includes(shellServerFile))
+      const server = () => inSandboxesOf(process.pid).filter(({ command }) => SERVER.test(command))
       const untilItIsKilled = Effect.promise(() => expect.poll(server, { timeout: 20_000 }).toEqual([]))
       const script = (turn) => (turn === 0 ? call("hog", { later: true }) : Effect.as(untilItIsKilled, "no"))
       expect((await play({ sandbox: { memory: "256M" } }, script)).episode).toMatchObject(scored(0))
+    })
+
+    it("a call that stops a service", async () => {
+      const services = { db: { run: ["sh", "-c", "until [ -e stop ]; do sleep 0.05; done"], ready: ["true"] } }
+      const script = (turn) => (turn === 0 ? sh("touch stop") : Effect.as(Effect.sleep("1500 millis"), "no"))
+      expect((await play({ services }, script)).episode).toMatchObject(scored(0))
     })
 
     it("and a server that was killed stays so, while one that flooded still answers", async () => {
@@ -105,7 +113,7 @@ describe.for(["process", "bubblewrap"])("in %s", (kind) => {
       let first = true
       const { episode } = await play({ stateless: true }, (turn) => {
         if (turn === 0) return sh("echo once >> log; cat log")
-        const lose = first ? killFromOutside(new RegExp(`^\\S*node ${shellServerFile}`)) : Effect.void
+        const lose = first ? killFromOutside(SERVER) : Effect.void
         first = false
         return Effect.as(lose, "done")
       })
@@ -122,6 +130,11 @@ describe.for(["process", "bubblewrap"])("in %s", (kind) => {
       expect(episode).toMatchObject(faulted("environment", /Service "db" exited/))
     })
 
+    it("a memory limit that the server passes by itself", async () => {
+      const { episode } = await play({ sandbox: { memory: "8M" } }, ["done"], { faults: { retries: 0 } })
+      expect(episode).toMatchObject(faulted("environment", /memory/))
+    })
+
     it("a prepare hook that fails", async () => {
       const { episode } = await play({ hooks: { prepare: { run: ["false"] } } }, ["done"])
       expect(episode).toMatchObject(faulted("environment", /prepare hook failed: false exited with code 1/))
@@ -134,30 +147,31 @@ describe.for(["process", "bubblewrap"])("in %s", (kind) => {
   })
 })
 
-describe("in bubblewrap alone", () => {
-  beforeEach((test) => needs(test, "bubblewrap"))
+describe.for(CONFINING)("in %s, which confines", (kind) => {
+  beforeEach((test) => needs(test, kind))
 
-  it("an agent that kills all it can see cannot end its sandbox", async () => {
-    const file = { evaluators: [{ type: "command", run: ["test", "-f", "missing"] }] }
+  it("an agent that kills all it can cannot end its sandbox", async () => {
+    const services = { db: { run: ["sleep", "62"], ready: ["true"] } }
+    const evaluators = [{ type: "command", run: ["test", "-f", "tried"] }]
     // The guard keeps this from ever running outside a sandbox.
-    const script = [sh('[ "$(cat /proc/sys/kernel/hostname)" = sandbox ] && kill -9 $PPID 1 2'), "done"]
-    const { episode } = await playIn("bubblewrap", file, script)
+    const script = [sh('[ "$PWD" = /task ] && touch tried && { kill -TERM 1; kill -9 1; kill -9 -1; }'), "done"]
+    const { episode } = await playIn(kind, { services, evaluators }, script)
     expect(observations(episode)).toEqual([expect.stringMatching(/has stopped/)])
-    expect(episode).toMatchObject(scored(0))
+    expect(episode).toMatchObject(scored(1))
   })
 
   it("a sandbox that is lost is a fault, even to an evaluator that swallows errors", async () => {
     const evaluators = [
       async ({ exec }) => {
-        await Effect.runPromise(killFromOutside(/^cat$/))
+        await Effect.runPromise(killFromOutside(FIRST_PROCESS))
         return exec(["true"]).then(
           () => true,
           () => false,
         )
       },
     ]
-    const { episode } = await playIn("bubblewrap", { ...withShell, evaluators }, ["done"])
-    expect(episode).toMatchObject(faulted("environment", /sandbox was lost/))
+    const { episode } = await playIn(kind, { ...withShell, evaluators }, ["done"], { faults: { retries: 0 } })
+    expect(episode).toMatchObject(faulted("environment", /lost|No such container|non running/))
   })
 })
 
@@ -208,6 +222,20 @@ describe("with no sandbox", () => {
       expect(episode).toMatchObject({ ...scored(0), verdicts: [{ reason: expect.stringMatching(/^gave no score/) }] })
     },
   )
+
+  it("a function that ran out of time cannot act in a later episode", async () => {
+    const { url, calls } = await remoteMcp()
+    const late = Promise.withResolvers()
+    const run = async ({ callTool }) =>
+      late.resolve(new Promise((wake) => setTimeout(wake, 300)).then(() => callTool("send")))
+    const slow = { name: "slow", description: "", run: (_, context) => run(context).then(() => new Promise(() => {})) }
+    await play(
+      { mcpServers: { remote: { url, shared: true } }, stateless: true, tools: [slow], limits: { toolSeconds: 0.05 } },
+      scripted([call("slow")]),
+    )
+    await expect(late.promise).rejects.toThrow(/abort/)
+    expect(calls).toEqual([])
+  })
 
   it("a remote server that goes down in a call is a fault, not a slow tool", async () => {
     const { url } = await remoteMcp()

@@ -28,7 +28,7 @@ function world({ opening = () => Effect.sleep("1 second") } = {}) {
     yield* alive.hold
     yield* Effect.addFinalizer(() => Effect.yieldNow)
     yield* acquiring.during(opening())
-    return { workdir: "/task", check: Effect.void, writeFiles: () => Effect.void }
+    return { workdir: "/task", check: Effect.void, passedLimit: Effect.void, writeFiles: () => Effect.void }
   })
   return { alive, acquiring, provide: Effect.provideService(Sandboxes, { kind: "fake", confines: true, open }) }
 }

@@ -5,12 +5,13 @@ import * as Effect from "effect/Effect"
 import { beforeEach, describe, expect, it } from "vitest"
 import { runCommand } from "../../../core/environment/command.ts"
 import { Sandboxes } from "../../../core/environment/sandbox.ts"
+import { loadTasks } from "../../../tasks/load.ts"
 import { folderWith, needs, processes } from "../../support/machine.ts"
-import { inSandboxes, playIn, sh } from "../../support/sandboxed.ts"
-import { call, observations } from "../../support/scripted.ts"
+import { inSandboxes, KINDS, playIn, sh, shellServerFile } from "../../support/sandboxed.ts"
+import { call, observations, playTasks, scripted } from "../../support/scripted.ts"
 
-describe.for(["process", "bubblewrap"])("%s", (kind) => {
-  beforeEach((test) => kind === "bubblewrap" && needs(test, kind))
+describe.for(KINDS)("%s", (kind) => {
+  beforeEach((test) => needs(test, kind))
   const play = (file, script, options) => playIn(kind, file, script, options)
   const inOne = (work) =>
     inSandboxes(
@@ -46,7 +47,7 @@ describe.for(["process", "bubblewrap"])("%s", (kind) => {
 
   it("shows no episode the files or the server of another", async () => {
     const script = [
-      sh('ls -A . "$HOME" "$TMPDIR" | grep -c mark; touch mark "$HOME/mark" "$TMPDIR/mark"'),
+      sh('ls -A . "$HOME" "${TMPDIR:-/tmp}" | grep -c mark; touch mark "$HOME/mark" "${TMPDIR:-/tmp}/mark"'),
       call("count"),
     ]
     const { episodes } = await play({}, script, { samples: 4, environments: 2 })
@@ -108,6 +109,81 @@ describe.for(["process", "bubblewrap"])("%s", (kind) => {
     }
     await play({ hooks }, [sh("echo agent >> log")])
     expect(seen).toEqual(["command\ncall\nfunction\nagent\n"])
+  })
+
+  it("runs one task file, with a script for a server and another for a checker", async () => {
+    const folder = folderWith({
+      "server.mjs": readFileSync(shellServerFile),
+      "check.sh": 'test "$(cat out)" = "$1"',
+      "hooks.mjs": "export const seed = ({ writeFiles }, { word }) => writeFiles({ in: word })",
+      "task.yaml": `
+dataset: [{ word: tilt }, { word: yard }]
+instruction: Copy in to out.
+mcpServers: { shell: { command: node, args: [server.mjs], env: { ODD: "$(id) \\"a\\" \`b\`,c=d" } } }
+hooks: { prepare: { function: "hooks.mjs#seed", arguments: { word: "{{word}}" } } }
+evaluators: [{ type: command, run: [sh, "{{taskdir}}/check.sh", tilt] }]`,
+    })
+    const engine = scripted([sh('cp in out; echo "$ODD"')])
+    const work = Effect.flatMap(loadTasks(join(folder, "task.yaml")), ({ tasks }) => playTasks(tasks, engine))
+    const { episodes } = await inSandboxes(kind, work)
+    expect(Object.fromEntries(episodes.map(({ task, reward }) => [task, reward]))).toEqual({ "task/0": 1, "task/1": 0 })
+    expect(observations(episodes[0])).toEqual(['$(id) "a" `b`,c=d\n'])
+  })
+
+  it("reaches servers that listen inside, each episode its own", async () => {
+    const server = { command: "node", args: [shellServerFile, "{{PORT}}"], url: "http://127.0.0.1:{{PORT}}/mcp" }
+    const script = [call("count"), sh("yes | head -c 300000"), call("count"), call("die")]
+    const { episodes } = await play({ mcpServers: { server }, limits: { observationCharacters: 100 } }, script, {
+      samples: 2,
+    })
+    const expected = [
+      "1",
+      expect.stringMatching(/299900 characters left out/),
+      "2",
+      expect.stringMatching(/has stopped/),
+    ]
+    expect(episodes.map(observations)).toEqual([expected, expected])
+    expect(episodes.map(({ reward }) => reward)).toEqual([1, 1])
+  })
+
+  it("lets an evaluator reach a service on its port", async () => {
+    const listen = 'require("http").createServer((_, reply) => reply.end("up")).listen(process.argv[1], "127.0.0.1")'
+    const ask = [
+      "node",
+      "-e",
+      'require("http").get("http://127.0.0.1:" + process.argv[1], () => process.exit())',
+      "{{PORT}}",
+    ]
+    const file = {
+      services: { web: { run: ["node", "-e", listen, "{{PORT}}"], ready: ask } },
+      evaluators: [{ type: "command", run: ask }],
+    }
+    expect((await play(file, [])).episode.reward).toBe(1)
+  })
+
+  it("shows an evaluator what its own call to a tool changed", async () => {
+    const changes = async ({ callTool, readFile }) => {
+      const before = await readFile("note")
+      await callTool("sh", { line: "printf new > note" })
+      return { score: 1, reason: `${before} ${await readFile("note")}` }
+    }
+    expect((await play({ files: { note: "old" }, evaluators: [changes] }, [])).episode.verdicts[0].reason).toBe(
+      "old new",
+    )
+  })
+
+  it("kills a command that is given up on", async () => {
+    const tools = [{ name: "wait", description: "", run: (_, { exec }) => exec(["sleep", "986"]) }]
+    const sleepers = () => processes().filter(({ command }) => command === "sleep 986")
+    const evaluators = [
+      () =>
+        expect
+          .poll(sleepers, { timeout: 10_000 })
+          .toEqual([])
+          .then(() => true),
+    ]
+    const { episode } = await play({ tools, evaluators, limits: { toolSeconds: 2 } }, [call("wait")])
+    expect([episode.reward, ...observations(episode)]).toEqual([1, "Error: The call ran out of time."])
   })
 
   it("leaves no process behind, not even a daemon that left its group", async () => {

@@ -1,4 +1,4 @@
-"""The worker's process: JSON lines on standard input and output. The first request is `load`.
+"""The worker's process: JSON lines on standard input and output. The first request is `load`, or a lone `fetch`.
 
 It ends when its input closes, whatever it is doing, so it cannot outlive a killed Tiltyard.
 """
@@ -31,10 +31,14 @@ def main() -> None:
     threading.Thread(target=read, daemon=True).start()
 
     # PyTorch takes seconds to import, and the reader must already be watching.
+    from tiltyard.local.policy import find_model
     from tiltyard.local.worker import Worker
 
     load = requests.get()
     try:
+        if load["method"] == "fetch":
+            reply({"id": load["id"], "result": str(find_model(load["params"]["model"]))})
+            return
         worker = Worker(**load["params"])
     except (OSError, ValueError) as error:
         # How the hub and transformers report a wrong name, a missing file or an unknown architecture.

@@ -1,0 +1,35 @@
+/** How a server's or a service's process ended, and whether that was the agent's doing. */
+import * as Effect from "effect/Effect"
+import { lastWords } from "./command.ts"
+import type { Process, Sandbox } from "./sandbox.ts"
+
+export interface Death {
+  /** Such as "exited with code 1: no such module". */
+  readonly how: string
+  readonly limit: string | undefined
+  readonly byAgent: boolean
+}
+
+/** `read` takes the process's standard output to its end. `agentIsAtWork` is asked at that moment. */
+export const watchForDeath = Effect.fnUntraced(function* (
+  sandbox: Sandbox,
+  process: Process,
+  read: Effect.Effect<void>,
+  agentIsAtWork: () => boolean,
+) {
+  const ended = yield* lastWords(process)
+  return yield* Effect.forkScoped(
+    Effect.gen(function* (): Effect.fn.Return<Death> {
+      yield* read
+      const atWork = agentIsAtWork()
+      const how = yield* ended
+      const passed = yield* sandbox.passedLimit
+      const limit = passed && `the sandbox passed its limit on ${passed}`
+      return {
+        how: limit ? `${how} (${limit})` : how,
+        limit,
+        byAgent: atWork || agentIsAtWork() || limit !== undefined,
+      }
+    }),
+  )
+})

@@ -1,0 +1,59 @@
+/**
+ * A lease as evaluators hold it. Their commands and files go to a twin of the sandbox, made when first needed, so
+ * nothing that the agent left running or lying outside the work folder can read them or bend the verdict.
+ */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { Lease, Tool } from "./lease.ts"
+import type { Workplace } from "./sandbox.ts"
+
+export const forEvaluators = Effect.fnUntraced(function* (lease: Lease) {
+  const scope = yield* Effect.scope
+  const waiting = yield* Semaphore.make(1)
+  const twins: Array<Workplace> = []
+  let current: Workplace | undefined
+  let waitedMillis = 0
+
+  const uncounted = Effect.fnUntraced(function* <A, E>(wait: Effect.Effect<A, E>) {
+    const [took, result] = yield* Effect.timed(Effect.result(wait))
+    waitedMillis += Duration.toMillis(took)
+    return yield* Effect.fromResult(result)
+  }, waiting.withPermit)
+
+  const workplace = Effect.gen(function* () {
+    if (current) return current
+    current = yield* Scope.provide((yield* lease.environment.sandbox).twin, scope)
+    twins.push(current)
+    return current
+  })
+  // A server's tool acts on the sandbox itself, so the copy may be out of date.
+  const outdate = Effect.sync(() => {
+    current = undefined
+  })
+  const adapt = (tool: Tool): Tool => ({
+    ...tool,
+    turn: uncounted(tool.turn),
+    call: (args) => Effect.ensuring(tool.call(args), outdate),
+  })
+
+  return {
+    lease: {
+      ...lease,
+      workplace: uncounted(workplace),
+      findTool: (name) => Effect.map(lease.findTool(name), adapt),
+    } satisfies Lease as Lease,
+    check: Effect.suspend(() => Effect.forEach(twins, (twin) => twin.check, { discard: true })),
+    /** Ends when an evaluator has had this long, not counting its waits for a twin or a rate limit. */
+    timeUp: Effect.fnUntraced(function* (seconds: number) {
+      waitedMillis = seconds * 1000
+      while (waitedMillis > 0) {
+        const left = waitedMillis
+        waitedMillis = 0
+        yield* Effect.sleep(left)
+        yield* waiting.withPermit(Effect.void)
+      }
+    }),
+  }
+})

@@ -1,0 +1,119 @@
+/** The gateway's routes: an outside client leases an environment, and reaches its MCP servers. */
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import { type Context, Hono } from "hono"
+import { bodyLimit } from "hono/body-limit"
+import { HTTPException } from "hono/http-exception"
+import * as z from "zod"
+import { describe, Fault } from "../errors.ts"
+import { closedObject, problemsOf, suggest } from "../problems.ts"
+import { Seconds } from "../task/fields.ts"
+import type { Task, TaskSet } from "../task/task.ts"
+import type { Guarded } from "./guard.ts"
+import { makeSessions, type Target } from "./sessions.ts"
+import { makeTenancies, type Tenancy } from "./tenancies.ts"
+
+const MOST_BYTES = 16 * 2 ** 20
+
+const NewLease = closedObject({ task: z.string().optional(), seconds: Seconds.optional() })
+const Renewal = closedObject({ seconds: Seconds.optional() })
+
+function refuse(status: 400 | 404 | 413, message: string): never {
+  throw new HTTPException(status, { message })
+}
+
+async function read<A>(context: Context, schema: z.ZodType<A>): Promise<A> {
+  const isEmpty = (await context.req.text()).trim() === ""
+  const parsed = schema.safeParse(
+    isEmpty ? {} : await context.req.json().catch(() => refuse(400, "The body is not JSON.")),
+  )
+  return parsed.success
+    ? parsed.data
+    : refuse(
+        400,
+        problemsOf(parsed.error.issues)
+          .map(({ message }) => message)
+          .join(" "),
+      )
+}
+
+function show({ id, lease, expiresAt }: Tenancy, base: string) {
+  const url = `${base}/leases/${id}`
+  const servers = [...lease.environment.servers.keys()].map((name) => {
+    const at = `${url}/${encodeURIComponent(name)}`
+    return [name, { url: `${at}/mcp`, sse: `${at}/sse` }]
+  })
+  const expires = new Date(expiresAt()).toISOString()
+  return {
+    id,
+    url,
+    task: lease.task.id,
+    instruction: lease.spec.instruction,
+    expiresAt: expires,
+    servers: Object.fromEntries(servers),
+  }
+}
+
+/** A lease lasts `leaseSeconds`, unless its client asks for another time. */
+export const makeGateway = Effect.fnUntraced(function* ({ tasks }: TaskSet, leaseSeconds: number) {
+  const tenancies = yield* makeTenancies
+  const run = yield* FiberSet.makeRuntimePromise()
+  const sessions = makeSessions()
+  const byId = new Map(tasks.map((task) => [task.id, task]))
+
+  const taskNamed = (id = tasks[0]?.id ?? ""): Task =>
+    byId.get(id) ?? refuse(404, `There is no task "${id}". GET /tasks lists them.`)
+  const tenancyOf = ({ req }: Context): Tenancy =>
+    tenancies.find(req.param("id") ?? "") ?? refuse(404, "There is no such lease. It may have expired.")
+  const open = ({ req }: Context, task: Task, seconds = leaseSeconds) =>
+    run(tenancies.open(task, seconds), { signal: req.raw.signal })
+
+  /** With no lease in its path, a session has one of its own, for as long as it is in use. */
+  async function targetOf(context: Context): Promise<Target> {
+    const { id, server = "" } = context.req.param()
+    const task = id ? tenancyOf(context).lease.task : taskNamed(context.req.query("task"))
+    const names = Object.keys(task.spec().mcpServers)
+    const unknown = () => refuse(404, `There is no server "${server}".${suggest(server, names)}`)
+    if (!names.includes(server)) unknown()
+    const tenancy = id ? tenancyOf(context) : await open(context, task)
+    const bridge = tenancy.bridges.get(server) ?? unknown()
+    return { bridge, onUse: () => id || tenancy.renew(), onClose: () => id || tenancy.renew(0) }
+  }
+  const placeOf = ({ req }: Context) => `${req.param("id")} ${req.param("server")}`
+
+  const app = new Hono<Guarded>({ strict: false })
+  app.use(
+    bodyLimit({ maxSize: MOST_BYTES, onError: () => refuse(413, `A request may have ${MOST_BYTES} bytes at most.`) }),
+  )
+  app.get("/tasks", (context) => context.json(tasks.map(({ id, split }) => ({ id, split }))))
+  app.post("/leases", async (context) => {
+    const { task, seconds } = await read(context, NewLease)
+    return context.json(show(await open(context, taskNamed(task), seconds), context.env.base), 201)
+  })
+  for (const at of ["/leases/:id/:server", "/:server"]) {
+    app.all(`${at}/mcp`, (context) => sessions.streamable(context.req.raw, placeOf(context), () => targetOf(context)))
+    app.get(`${at}/sse`, async (context) => {
+      const messages = new URL(context.env.base + new URL(context.req.url).pathname.replace(/sse\/?$/, "messages/"))
+      return sessions.legacy(placeOf(context), messages.pathname, await targetOf(context))
+    })
+    app.post(`${at}/messages`, (context) => sessions.legacyMessage(context.req.raw, placeOf(context)))
+  }
+  app.get("/leases/:id", (context) => context.json(show(tenancyOf(context), context.env.base)))
+  app.post("/leases/:id/renew", async (context) => {
+    const { seconds } = await read(context, Renewal)
+    tenancyOf(context).renew(seconds)
+    return context.json(show(tenancyOf(context), context.env.base))
+  })
+  app.delete("/leases/:id", async (context) => {
+    await run(tenancyOf(context).end)
+    return context.body(null, 204)
+  })
+  app.notFound((context) =>
+    context.json({ error: `There is no route ${context.req.method} ${context.req.path}.` }, 404),
+  )
+  app.onError((error, context) => {
+    if (error instanceof Fault) return context.json({ error: error.message }, 503, { "retry-after": "1" })
+    return context.json({ error: describe(error) }, error instanceof HTTPException ? error.status : 500)
+  })
+  return app
+})

@@ -1,0 +1,39 @@
+/** Keeps a server of ours closed: to web pages, and, where it has a token, to whoever lacks it. */
+import type { Hono } from "hono"
+
+export interface Door {
+  /** Whether the server listens only on this machine. */
+  readonly loopback: boolean
+  readonly token: string | undefined
+}
+
+/** `base` is the address at which the client reached the server, with the token if that came in the path. */
+export type Guarded = { Bindings: { readonly base: string } }
+
+export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i.test(host)
+
+const refuse = (status: number, error: string) => Response.json({ error }, { status })
+
+/** Takes as long wherever they differ. */
+const isSame = (given: string, secret: string): boolean =>
+  [...secret].reduce((differ, letter, at) => differ | Number(letter !== given[at]), given.length ^ secret.length) === 0
+
+export const guarded =
+  (app: Hono<Guarded>, { loopback, token }: Door) =>
+  (request: Request): Response | Promise<Response> => {
+    const url = new URL(request.url)
+    const own = URL.parse(`http://${request.headers.get("host") ?? url.host}`)
+    const origin = request.headers.get("origin")
+    // Off loopback a machine has names that we cannot know, and the token does this job.
+    if (!own || (loopback && !isLoopback(own.hostname))) return refuse(403, "This Host is not this server's.")
+    if (origin !== null && URL.parse(origin)?.host !== own.host) return refuse(403, "This Origin is not this server's.")
+    if (url.pathname === "/health") return Response.json({ status: "ok" })
+
+    const [prefix = "", inPath] = /^\/token\/([^/]+)/.exec(url.pathname) ?? []
+    const given = inPath ?? /^Bearer (.+)/i.exec(request.headers.get("authorization") ?? "")?.[1] ?? ""
+    if (token !== undefined && !isSame(given, token)) {
+      return refuse(401, "Give the token as `Authorization: Bearer TOKEN`, or start the path with /token/TOKEN.")
+    }
+    url.pathname = url.pathname.slice(prefix.length)
+    return app.fetch(prefix ? new Request(url, request) : request, { base: own.origin + prefix })
+  }

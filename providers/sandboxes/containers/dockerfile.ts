@@ -1,0 +1,112 @@
+/** A Dockerfile's instructions, and the rules by which their words are read. It does no I/O. */
+import { DockerfileParser, ModifiableInstruction } from "dockerfile-ast"
+import * as z from "zod"
+
+export interface Instruction {
+  readonly keyword: string
+  readonly flags: Readonly<Record<string, string>>
+  /** What follows the flags, on one line unless it holds a here-document. */
+  readonly text: string
+  readonly line: number
+}
+
+export type Variables = Readonly<Record<string, string | undefined>>
+
+export const parseDockerfile = (text: string): Array<Instruction> =>
+  DockerfileParser.parse(text.replace(/^\uFEFF/, ""))
+    .getInstructions()
+    .map((instruction) => {
+      const flags = instruction instanceof ModifiableInstruction ? instruction.getFlags() : []
+      return {
+        keyword: instruction.getKeyword(),
+        flags: Object.fromEntries(flags.map((flag) => [flag.getName(), flag.getValue() ?? ""])),
+        text: instruction.getArgumentsContent() ?? "",
+        line: instruction.getRange().start.line + 1,
+      }
+    })
+
+/** The words of an instruction in its JSON form. */
+export function jsonWords(text: string): Array<string> | undefined {
+  try {
+    return z.array(z.string()).parse(JSON.parse(text))
+  } catch {
+    return undefined
+  }
+}
+
+const VARIABLE = String.raw`\$(?:(\w+)|\{(\w+)(?:(:?[-+])((?:\$\{[^}]*\}|[^}])*))?\})`
+const WORD = /(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\{[^}]*\}|\S)+/g
+
+/** Takes quotes and escapes out, and puts variables in. */
+export function expand(text: string, variables: Variables, quoted = false): string {
+  const escapes = quoted ? String.raw`\\([$"\\])()()` : String.raw`\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"`
+  const piece = new RegExp(`${escapes}|${VARIABLE}`, "g")
+  return text.replace(
+    piece,
+    (
+      _,
+      escaped?: string,
+      single?: string,
+      double?: string,
+      bare?: string,
+      braced?: string,
+      operator = "",
+      other = "",
+    ) => {
+      const name = bare ?? braced
+      if (name === undefined) return escaped ?? single ?? expand(double ?? "", variables, true)
+      const value = Object.hasOwn(variables, name) ? variables[name] : undefined
+      const isSet = operator.startsWith(":") ? Boolean(value) : value !== undefined
+      if (operator.endsWith("+")) return isSet ? expand(other, variables) : ""
+      return isSet ? (value ?? "") : expand(other, variables)
+    },
+  )
+}
+
+export const wordsOf = (text: string, variables: Variables): Array<string> =>
+  (text.match(WORD) ?? []).map((word) => expand(word, variables))
+
+/** The names of an ARG or ENV, each with its value if it has one. */
+export const pairsOf = (text: string, variables: Variables): Array<[string, string | undefined]> =>
+  wordsOf(text, variables).map((word) => {
+    const [name = "", value] = word.split(/=(.*)/s)
+    return [name, value]
+  })
+
+export interface Stage {
+  readonly name: string | undefined
+  /** An image, an earlier stage or `scratch`. */
+  readonly from: string
+  readonly instructions: Array<Instruction>
+}
+
+/** `globals` are the ARGs before the first FROM. */
+export function stagesOf(instructions: ReadonlyArray<Instruction>, args: Variables) {
+  const globals: Record<string, string | undefined> = {}
+  const stages: Array<Stage> = []
+  for (const instruction of instructions) {
+    if (instruction.keyword === "FROM") {
+      const [from = "", , name] = wordsOf(instruction.text, globals)
+      stages.push({ name: name?.toLowerCase(), from, instructions: [] })
+    } else if (stages.length > 0) {
+      stages.at(-1)?.instructions.push(instruction)
+    } else {
+      for (const [name, value] of pairsOf(instruction.text, globals)) globals[name] = args[name] ?? value
+    }
+  }
+  return { globals, stages }
+}
+
+/** The images that a build starts from or copies from. */
+export function baseImages(instructions: ReadonlyArray<Instruction>, args: Variables): Array<string> {
+  const { stages } = stagesOf(instructions, args)
+  const named = stages.flatMap(({ from, instructions }, at) =>
+    [from, ...instructions.flatMap(({ flags }) => flags.from ?? [])].filter(
+      (name) =>
+        name !== "scratch" &&
+        !/^\d+$/.test(name) &&
+        !stages.slice(0, at).some((stage) => stage.name === name.toLowerCase()),
+    ),
+  )
+  return [...new Set(named)]
+}

@@ -1,0 +1,128 @@
+/**
+ * One Docker container. Its first process is a shell of another user, which the agent cannot signal. It answers our
+ * checks, and ends when our connection closes, so even `kill -9` of Tiltyard removes the container.
+ */
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import * as z from "zod"
+import type { Limit, SandboxRequest } from "../../../core/environment/sandbox.ts"
+import { environmentFault } from "../../../core/errors.ts"
+import { isGone, linesOf, OWNER } from "../../host/spawn.ts"
+import { type Container, type ImageConfig, ROOT } from "../containers/container.ts"
+import { mountsOf } from "../containers/mounts.ts"
+import { EVENT_FILES, limitIn } from "../limits/cgroups.ts"
+import { MOST_PROCESSES } from "../limits/defaults.ts"
+import { watchDisk } from "../limits/disk.ts"
+import type { DockerApi } from "./api.ts"
+import { attach } from "./attach.ts"
+import { execIn } from "./exec.ts"
+
+const LABEL = "tiltyard.owner"
+
+/** It starts no process, so it answers when the container is full. `jobs` makes it reap orphans. */
+const FIRST = `while read -r _; do
+  jobs >/dev/null
+  for file in ${EVENT_FILES.flatMap((name) => [name, `${name.split(".")[0]}/${name}`]).join(" ")}; do
+    [ ! -r /sys/fs/cgroup/$file ] || while read -r line; do printf '%s ' "$file $line"; done </sys/fs/cgroup/$file
+  done
+  echo .
+done`
+
+/** Enough to install packages and to change user. Without KILL, root cannot signal the first process. */
+const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "NET_BIND_SERVICE"]
+
+function hostConfig(request: SandboxRequest, network: string) {
+  const { memory = 0, processes = MOST_PROCESSES, cpus = 0, disk } = request
+  return {
+    AutoRemove: true,
+    NetworkMode: network,
+    CapDrop: ["ALL"],
+    CapAdd: CAPABILITIES,
+    SecurityOpt: ["no-new-privileges"],
+    LogConfig: { Type: "none" },
+    Memory: memory,
+    MemorySwap: memory,
+    PidsLimit: processes,
+    NanoCpus: Math.round(cpus * 1e9),
+    Ulimits: disk === undefined ? [] : [{ Name: "fsize", Soft: disk, Hard: disk }],
+    Mounts: mountsOf(request).map(({ path, isFolder, covered }) =>
+      covered && isFolder
+        ? { Type: "tmpfs", Target: path, ReadOnly: true }
+        : { Type: "bind", Source: covered ? "/dev/null" : path, Target: path, ReadOnly: true },
+    ),
+  }
+}
+
+const remove = (api: DockerApi, id: string) =>
+  Effect.flatMap(
+    api.send(`DELETE /containers/${id}`, { query: { force: "1", v: "1" }, allow: [404, 409] }),
+    ({ status }) =>
+      // It was already on its way out.
+      status === 409
+        ? api.send(`POST /containers/${id}/wait`, { query: { condition: "removed" }, allow: [404] })
+        : Effect.void,
+  ).pipe(Effect.ignore)
+
+const Listed = z.array(z.object({ Id: z.string(), Labels: z.record(z.string(), z.string()) }))
+
+/** Removes the containers of this machine's dead runs, and names them. */
+export const clearDeadContainers = Effect.fnUntraced(function* (api: DockerApi) {
+  const all = yield* api.ask("GET /containers/json", Listed, {
+    query: { all: "1", filters: JSON.stringify({ label: [LABEL] }) },
+  })
+  const dead = all.filter(({ Labels }) => isGone(Labels[LABEL] ?? "")).map(({ Id }) => Id.slice(0, 12))
+  yield* Effect.forEach(dead, (id) => remove(api, id), { concurrency: 8 })
+  return dead
+})
+
+export const startContainer = Effect.fnUntraced(function* (
+  api: DockerApi,
+  image: { readonly name: string; readonly config: ImageConfig },
+  request: SandboxRequest,
+  network: string,
+) {
+  const id = `tiltyard-${crypto.randomUUID()}`
+  const json = {
+    Image: image.name,
+    Entrypoint: ["/bin/sh", "-c", FIRST],
+    Cmd: [],
+    User: "65533:65533",
+    WorkingDir: "/",
+    ...{ OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true },
+    Healthcheck: { Test: ["NONE"] },
+    Labels: { [LABEL]: OWNER },
+    HostConfig: hostConfig(request, network),
+  }
+  yield* Effect.addFinalizer(() => remove(api, id))
+  yield* Effect.uninterruptible(api.send("POST /containers/create", { query: { name: id }, json }))
+  const first = yield* attach(api, `/containers/${id}/attach?stream=1&stdin=1&stdout=1`)
+  yield* api.send(`POST /containers/${id}/start`)
+
+  const answers = yield* Stream.toQueue(linesOf(first.stdout), { capacity: 16 })
+  const oneAtATime = yield* Semaphore.make(1)
+  const lost = environmentFault("The sandbox was lost.")
+  let passed: Limit | undefined
+  const ask = Effect.gen(function* () {
+    yield* Effect.ignore(Queue.clear(answers))
+    yield* first.write(Uint8Array.of(10))
+    const events = yield* Effect.mapError(Effect.timeout(Queue.take(answers), "2 minutes"), () => lost)
+    passed ??= limitIn(events)
+  }).pipe(oneAtATime.withPermit)
+
+  const size = api.ask(`GET /containers/${id}/json`, z.object({ SizeRw: z.number() }), { query: { size: "1" } })
+  const disk = yield* watchDisk(
+    request.disk,
+    Effect.map(size, ({ SizeRw }) => SizeRw),
+    remove(api, id),
+  )
+  return {
+    id,
+    start: (start) => execIn(api, id, { ...start, user: start.user ?? (image.config.user || ROOT) }),
+    check: Effect.catch(ask, (fault) => (disk.wasOver() ? Effect.void : fault)),
+    passedLimit: Effect.flatMap(disk.isOverNow, (over) =>
+      over ? Effect.succeed<Limit>("disk") : Effect.map(Effect.ignore(ask), () => passed),
+    ),
+  } satisfies Container & { id: string }
+})

@@ -1,0 +1,23 @@
+import * as Effect from "effect/Effect"
+import { prepareAhead } from "../ahead.ts"
+import type { Command } from "./command.ts"
+import { configFlags, engineFlags, jobFromFlags, sandboxFlags } from "./flags.ts"
+import { table } from "./report.ts"
+
+const flags: Command["flags"] = { ...engineFlags, ...sandboxFlags, ...configFlags }
+
+export const prepare: Command = {
+  argument: "[TASKS]",
+  summary: "Fetch images, servers and the model, to run later with no network.",
+  flags,
+  run: Effect.fnUntraced(function* (tasks = "quickstart", values, print) {
+    const ready = yield* Effect.flatMap(jobFromFlags(tasks, flags, values), prepareAhead)
+    const rows = table([
+      ["Sandbox", ready.sandbox],
+      ["Kinds prepared", String(ready.kinds)],
+      ["Model", ready.model ?? ""],
+      ["Cache", ready.cache],
+    ])
+    yield* print(values.json ? JSON.stringify(ready) : rows)
+  }),
+}

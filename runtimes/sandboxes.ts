@@ -1,0 +1,82 @@
+/** The kinds of sandbox, and which one a run gets. A new one is one entry here. */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { LIMITS, type Sandboxes } from "../core/environment/sandbox.ts"
+import { BadInput, type Fault, RunFailed } from "../core/errors.ts"
+import { choose } from "../core/problems.ts"
+import { notify } from "../core/progress.ts"
+import type { Settings } from "../core/run/settings.ts"
+import { apptainerSandboxes } from "../providers/sandboxes/apptainer/apptainer.ts"
+import { bubblewrapSandboxes } from "../providers/sandboxes/bubblewrap.ts"
+import { dockerSandboxes } from "../providers/sandboxes/docker/docker.ts"
+import { processSandboxes } from "../providers/sandboxes/process.ts"
+import type { Platform } from "./platform.ts"
+
+export type SandboxSettings = Pick<Settings, "sandbox" | "image" | "imageCache">
+
+interface Provider {
+  open(settings: SandboxSettings): Effect.Effect<Sandboxes["Service"], Fault, Platform | Scope.Scope>
+  /** What to do when it does not work. */
+  readonly mend: string
+}
+
+const USER_NAMESPACES = "allow user namespaces (on Ubuntu 24.04: sysctl kernel.apparmor_restrict_unprivileged_userns=0)"
+
+export const sandboxProviders: Readonly<Record<string, Provider>> = {
+  bubblewrap: {
+    open: () => bubblewrapSandboxes,
+    mend: `On Linux, install bubblewrap and util-linux, and ${USER_NAMESPACES}.`,
+  },
+  docker: { open: dockerSandboxes, mend: "Start Docker or Podman's service, join its group, or set DOCKER_HOST." },
+  apptainer: {
+    open: apptainerSandboxes,
+    mend: `On Linux, install apptainer, util-linux and iproute2, and ${USER_NAMESPACES}.`,
+  },
+  process: { open: () => processSandboxes, mend: "Set TMPDIR to a folder that you can write to." },
+}
+
+const oneLine = ({ message }: Fault): string => message.replace(/\s+/g, " ")
+
+const forImages = (settings: SandboxSettings) =>
+  Effect.catch(dockerSandboxes(settings), (docker) =>
+    Effect.mapError(apptainerSandboxes(settings), (apptainer) => {
+      const message = `An image needs Docker or Apptainer, and neither works here (${oneLine(docker)}; ${oneLine(apptainer)}).`
+      return new RunFailed({ message: `${message} See \`tiltyard doctor\`.` })
+    }),
+  )
+
+const forHostPrograms = Effect.catch(bubblewrapSandboxes, (fault) =>
+  Effect.andThen(
+    notify(`Warning: episodes run unconfined, as plain processes, since bubblewrap does not work (${oneLine(fault)}).`),
+    processSandboxes,
+  ),
+)
+
+/** `asked` has the keys of `sandbox` that the tasks set. */
+export const openSandboxes = Effect.fnUntraced(
+  function* (settings: SandboxSettings, asked: ReadonlySet<string> = new Set()) {
+    const insideImage = ["withhold", "carry", "workdir"].find((key) => asked.has(key))
+    const hasImage = asked.has("image") || asked.has("dockerfile") || settings.image !== undefined
+    const byDefault = hasImage || insideImage ? forImages(settings) : forHostPrograms
+    const named =
+      settings.sandbox === undefined ? undefined : yield* choose("sandbox", sandboxProviders, settings.sandbox)
+    const sandboxes: Sandboxes["Service"] = named ? yield* named.open(settings) : yield* byDefault
+    const { kind, runsImages, enforces } = sandboxes
+
+    if (insideImage && !runsImages) {
+      return yield* new BadInput({
+        message: `sandbox.${insideImage} names paths in an image, and --sandbox ${kind} runs none.`,
+      })
+    }
+    if (hasImage && !runsImages)
+      yield* notify(`Warning: ${kind} runs no image, so commands use this machine's programs.`)
+    for (const limit of LIMITS.filter((limit) => asked.has(limit) && !enforces[limit])) {
+      yield* notify(`Warning: ${kind} cannot enforce sandbox.${limit} here. \`tiltyard doctor\` says how to mend that.`)
+    }
+    return sandboxes
+  },
+  Effect.catchTag(
+    "Fault",
+    ({ message }) => new RunFailed({ message: `The sandbox does not work here: ${message}. See \`tiltyard doctor\`.` }),
+  ),
+)

@@ -1,0 +1,32 @@
+/** `tiltyard serve`, for the length of one test. */
+import { Client } from "@modelcontextprotocol/sdk/client/index.js"
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js"
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
+import { expect, onTestFinished } from "vitest"
+import { runtimes, start } from "./cli.ts"
+import { folderWith } from "./machine.ts"
+import { withShell } from "./sandboxed.ts"
+
+export const taskFile = (file = {}) =>
+  JSON.stringify({ instruction: "Go.", evaluators: [{ type: "answer", equals: "done" }], ...withShell, ...file })
+
+export async function serving(file, flags = [], { runtime = "node", env } = {}) {
+  const cwd = folderWith({ "task.json": taskFile(file) })
+  const server = start([...runtimes[runtime], "serve", "task.json", "--port", "0", "--json", ...flags], { cwd, env })
+  await expect.poll(() => server.output.stdout || server.output.stderr, { timeout: 50_000 }).toMatch(/"url"/)
+  const { url } = JSON.parse(server.output.stdout)
+  async function ask(method, path, body) {
+    const response = await fetch(url + path, { method, body: body && JSON.stringify(body) })
+    return { status: response.status, ...(response.status === 204 ? {} : await response.json()) }
+  }
+  return { ...server, url, ask }
+}
+
+export async function mcpClient(url) {
+  const client = new Client({ name: "outside", version: "1" })
+  onTestFinished(() => client.close())
+  const transport = new (/\/sse\b/.test(url) ? SSEClientTransport : StreamableHTTPClientTransport)(new URL(url))
+  await client.connect(transport)
+  const say = async (name, args = {}) => (await client.callTool({ name, arguments: args })).content[0].text
+  return { client, transport, say }
+}
