@@ -35,5 +35,8 @@ export const guarded =
       return refuse(401, "Give the token as `Authorization: Bearer TOKEN`, or start the path with /token/TOKEN.")
     }
     url.pathname = url.pathname.slice(prefix.length)
-    return app.fetch(prefix ? new Request(url, request) : request, { base: own.origin + prefix })
+    // Part by part, since Node's adapter hands over a look-alike that the constructor does not take.
+    const { method, headers, body, signal } = request
+    const parts = { method, headers, body, signal, duplex: "half" }
+    return app.fetch(new Request(url, parts), { base: own.origin + prefix })
   }

@@ -35,6 +35,8 @@ const UNPACK = `mkdir -p "$1" && tar -x -f - -C "$1" && chmod -R a+rX ${OURS} ||
 cd "$2" 2>/dev/null || exit 0; shift 2; for word; do [ ! -e "$word" ] || echo "$word"; done`
 const PLACE = `${ENTER} && staged=/tmp/.staged-$2 && mkdir -p "$staged" && tar -x -f - -C "$staged" && set -- "$staged" &&
   ${MAKE_WAY} && cp -R "$staged/." . && rm -rf "$staged"`
+/** For a user other than root. */
+const SHARE = 'mkdir -p "$1" && chmod a+rwx "$1"'
 const SET_ASIDE = `mkdir -p ${OURS}; at=0; for path; do at=$((at + 1)); mv "$path" ${OURS}/withheld-$at || exit; done`
 const PUT_BACK = `at=0; for path; do
   at=$((at + 1)); rm -rf "$path" && mkdir -p "\${path%/*}/" && mv ${OURS}/withheld-$at "$path" || exit
@@ -82,6 +84,8 @@ export const containerSandboxes = Effect.fnUntraced(function* (
       const refused = refuseWords(command.argv)
       if (refused) return refused
       const { author, env, user } = command
+      if (user && author === "server")
+        yield* mustPass("Sharing the work folder", shell(container, ROOT, SHARE, [workdir]))
       const shipment = yield* onHost(ship(command, request))
       const into = `${OURS}/${crypto.randomUUID()}`
       const unpacked = yield* Effect.forEach(shipment.archives, (archive) =>
@@ -144,10 +148,7 @@ export const containerSandboxes = Effect.fnUntraced(function* (
     const { image } = first
     const given = request.workdir ?? (image.workdir.replace(/\/+$/, "") || undefined)
     const workdir = given ?? "/task"
-    if (image.user) {
-      const make = '[ -d "$1" ] && [ -n "$(ls -A "$1")" ] || { mkdir -p "$1" && chmod 777 "$1"; }'
-      yield* mustPass("Making the work folder", shell(first, ROOT, make, [workdir]))
-    }
+    if (image.user) yield* mustPass("Sharing the work folder", shell(first, ROOT, SHARE, [workdir]))
     if (withhold.length > 0) yield* mustPass("sandbox.withhold", shell(first, ROOT, WITHHOLD, withhold))
     const original = request.reusable && given ? yield* remember(first, workdir) : undefined
     const live = workplaceIn(first, image, workdir, request)

@@ -1,5 +1,4 @@
 /** A Dockerfile's instructions, and the rules by which their words are read. It does no I/O. */
-import { DockerfileParser, ModifiableInstruction } from "dockerfile-ast"
 import * as z from "zod"
 
 export interface Instruction {
@@ -12,18 +11,32 @@ export interface Instruction {
 
 export type Variables = Readonly<Record<string, string | undefined>>
 
-export const parseDockerfile = (text: string): Array<Instruction> =>
-  DockerfileParser.parse(text.replace(/^\uFEFF/, ""))
-    .getInstructions()
-    .map((instruction) => {
-      const flags = instruction instanceof ModifiableInstruction ? instruction.getFlags() : []
-      return {
-        keyword: instruction.getKeyword(),
-        flags: Object.fromEntries(flags.map((flag) => [flag.getName(), flag.getValue() ?? ""])),
-        text: instruction.getArgumentsContent() ?? "",
-        line: instruction.getRange().start.line + 1,
-      }
-    })
+const CONTINUES = /\\[ \t]*$/
+const isRemark = (line: string): boolean => /^\s*(#|$)/.test(line)
+
+/** Comments and empty lines go first, also from inside a continued line, where parsers on npm leave them. */
+export function parseDockerfile(source: string): Array<Instruction> {
+  const lines = source.replace(/^\uFEFF/, "").split(/\r?\n/)
+  const instructions: Array<Instruction> = []
+  for (let at = 0; at < lines.length; ) {
+    const line = at + 1
+    let whole = lines[at++] ?? ""
+    if (instructions.length === 0 && /^#\s*escape\s*=\s*`/i.test(whole)) {
+      instructions.push({ keyword: "# escape", flags: {}, text: "", line })
+    }
+    if (isRemark(whole)) continue
+    for (; CONTINUES.test(whole) && at < lines.length; at++) {
+      if (!isRemark(lines[at] ?? "")) whole = whole.replace(CONTINUES, "") + lines[at]
+    }
+    const marker = /\s<<-?["']?(\w+)/.exec(whole)?.[1]
+    const end = marker ? lines.findIndex((each, index) => index >= at && each.trim() === marker) : -1
+    if (end >= 0) [whole, at] = [[whole, ...lines.slice(at, end)].join("\n"), end + 1]
+    const [, keyword = "", flags = "", text = ""] = /^\s*(\S+)((?:\s+--\S+)*)(.*)/s.exec(whole) ?? []
+    const named = [...flags.matchAll(/--([^=\s]+)=?(\S*)/g)].map(([, name, value]) => [name, value])
+    instructions.push({ keyword: keyword.toUpperCase(), flags: Object.fromEntries(named), text: text.trim(), line })
+  }
+  return instructions
+}
 
 /** The words of an instruction in its JSON form. */
 export function jsonWords(text: string): Array<string> | undefined {

@@ -30,7 +30,10 @@ const FIRST = `while read -r _; do
   echo .
 done`
 
-/** Enough to install packages and to change user. Without KILL, root cannot signal the first process. */
+/**
+ * Enough to install packages and to change user. Without KILL, root cannot signal the first process. Since that one
+ * is not root, `no-new-privileges` would leave a command of root's with none of them.
+ */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "NET_BIND_SERVICE"]
 
 function hostConfig(request: SandboxRequest, network: string) {
@@ -40,7 +43,6 @@ function hostConfig(request: SandboxRequest, network: string) {
     NetworkMode: network,
     CapDrop: ["ALL"],
     CapAdd: CAPABILITIES,
-    SecurityOpt: ["no-new-privileges"],
     LogConfig: { Type: "none" },
     Memory: memory,
     MemorySwap: memory,

@@ -21,6 +21,8 @@ const Info = z.object({
   CpuCfsQuota: z.boolean().default(false),
 })
 
+const NO_SUCH_PATH = /could not find the file|no such file|not a directory|too many links/i
+
 /** A daemon that failed to start a container is the last choice for this long. */
 const SHUN_MILLIS = 30_000
 
@@ -56,14 +58,15 @@ const openOn = Effect.fnUntraced(function* ({ api, images }: Daemon, source: Ima
   const twin = Effect.gen(function* () {
     const container = yield* startContainer(api, image, { ...request, disk: undefined }, `container:${first.id}`)
     const fetch = Effect.fnUntraced(function* (path: string) {
-      const { status, body } = yield* api.stream(`GET /containers/${first.id}/archive`, {
-        query: { path },
-        allow: [404, 500],
-      })
-      // The daemon answers 500 when something other than a folder stands in the path.
-      const unpack = status === 200 ? 'mkdir -p "$2" && exec tar -x -p -f - -C "$2"' : ":"
+      const archive = yield* api.stream(`GET /containers/${first.id}/archive`, { query: { path } }).pipe(
+        Effect.catchIf(
+          ({ message }) => NO_SUCH_PATH.test(message),
+          () => Effect.succeed(undefined),
+        ),
+      )
+      const unpack = archive ? 'mkdir -p "$2" && exec tar -x -p -f - -C "$2"' : ":"
       const argv = ["/bin/sh", "-c", `rm -rf "$1" && ${unpack}`, "sh", path, posix.dirname(path)]
-      return yield* runCommand({ exec: () => container.start({ argv, user: ROOT }) }, { argv }, body)
+      return yield* runCommand({ exec: () => container.start({ argv, user: ROOT }) }, { argv }, archive?.body)
     }, Effect.scoped)
     return { ...container, fetch }
   })
