@@ -12,7 +12,7 @@ import { type Launch, makeLauncher } from "./launch.ts"
 import { withoutRunner } from "./package-runners.ts"
 import { portsOf } from "./ports.ts"
 import { makeSites, onDisk, type Site, scopedFolder } from "./site.ts"
-import { pastFirstLine, refuseWords, unstarted } from "./starting.ts"
+import { pastFirstLine, refuseWords, unlessPastLimit } from "./starting.ts"
 
 export interface Folders {
   readonly work: string
@@ -75,11 +75,7 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
       return yield* site.spawn([...enter, ...prelude, ...launch.argv], env).pipe(
         Effect.flatMap(pastFirstLine),
         Effect.map(({ process }) => process),
-        Effect.catch((fault) =>
-          Effect.flatMap(site.passedLimit, (limit) =>
-            limit ? Effect.succeed(unstarted(`The sandbox passed its limit on ${limit}.`)) : fault,
-          ),
-        ),
+        (started) => unlessPastLimit(started, site.passedLimit),
       )
     })
     const ours = (argv: Array<string>, needs: Array<string> = []): Launch => ({

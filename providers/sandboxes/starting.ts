@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { lastWords } from "../../core/environment/command.ts"
-import type { Process } from "../../core/environment/sandbox.ts"
-import { environmentFault } from "../../core/errors.ts"
+import type { Process, Sandbox } from "../../core/environment/sandbox.ts"
+import { environmentFault, type Fault } from "../../core/errors.ts"
 
 const NEWLINE = 10
 const LONGEST_LINE = 4096
@@ -34,6 +34,14 @@ export const unstarted = (why: string): Process => ({
   stderr: Stream.make(new TextEncoder().encode(why)),
   exit: Effect.succeed(126),
 })
+
+/** A sandbox that is full, of processes, memory or files, may be unable to start anything. */
+export const unlessPastLimit = <R>(start: Effect.Effect<Process, Fault, R>, passedLimit: Sandbox["passedLimit"]) =>
+  Effect.catch(start, (fault) =>
+    Effect.flatMap(passedLimit, (limit) =>
+      limit ? Effect.succeed(unstarted(`The sandbox passed its limit on ${limit}.`)) : fault,
+    ),
+  )
 
 /** A model's text may be more than the system takes as an argument. */
 export const refuseWords = (argv: ReadonlyArray<string>): Process | undefined =>

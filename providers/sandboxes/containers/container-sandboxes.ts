@@ -12,7 +12,7 @@ import { CLEAR, copying, MAKE_WAY, refuseFullDisk, writeOnHost } from "../files.
 import { isWithin } from "../host-paths.ts"
 import { portsOf } from "../ports.ts"
 import { onDisk, scopedFolder } from "../site.ts"
-import { pastFirstLine, refuseWords, unstarted } from "../starting.ts"
+import { pastFirstLine, refuseWords, unlessPastLimit, unstarted } from "../starting.ts"
 import { type Container, type ContainerRuntime, type ImageConfig, ROOT } from "./container.ts"
 import { DEFAULT_IMAGE, imageFor, imageNamed } from "./image-source.ts"
 import { makeShipping, withoutNpx } from "./shipping.ts"
@@ -80,7 +80,7 @@ export const containerSandboxes = Effect.fnUntraced(function* (
     const isImages = (program: string) =>
       !(program.includes("/") ? [program] : (image.env.PATH?.split(":") ?? [])).some(isAgents)
 
-    const exec: Workplace["exec"] = Effect.fnUntraced(function* (command) {
+    const start: Workplace["exec"] = Effect.fnUntraced(function* (command) {
       const refused = refuseWords(command.argv)
       if (refused) return refused
       const { author, env, user } = command
@@ -106,6 +106,8 @@ export const containerSandboxes = Effect.fnUntraced(function* (
         return yield* environmentFault(`${program}: not found in the image.`)
       return process
     })
+
+    const exec: Workplace["exec"] = (command) => unlessPastLimit(start(command), container.passedLimit)
 
     const place = Effect.fnUntraced(
       function* (files: Parameters<Workplace["writeFiles"]>[0]) {
@@ -155,11 +157,14 @@ export const containerSandboxes = Effect.fnUntraced(function* (
     const clear = `${ENTER} && { ${CLEAR}; }${original ? " && tar -x -f -" : ""}`
 
     const twin = Effect.gen(function* () {
-      yield* refuseFullDisk(first.passedLimit)
+      yield* Effect.andThen(refuseFullDisk(first.passedLimit), first.check)
       const container = yield* first.twin
+      // A copy also fails when the twin is lost, which is not the agent's doing.
+      const copy = (what: string, step: ReturnType<typeof shell>) =>
+        Effect.tapError(copying(what, step), () => container.check)
       if (withhold.length > 0) yield* mustPass("sandbox.withhold", shell(container, ROOT, SET_ASIDE, withhold))
-      for (const path of [workdir, ...carry]) yield* copying(`Copying ${path}`, container.fetch(path))
-      if (withhold.length > 0) yield* copying("Putting withheld files back", shell(container, ROOT, PUT_BACK, withhold))
+      for (const path of [workdir, ...carry]) yield* copy(`Copying ${path}`, container.fetch(path))
+      if (withhold.length > 0) yield* copy("Putting withheld files back", shell(container, ROOT, PUT_BACK, withhold))
       return workplaceIn(container, image, workdir, request)
     })
     return {
