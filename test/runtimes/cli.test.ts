@@ -44,6 +44,33 @@ it("eval prints results alone on standard output, and export gives its episodes 
   })
 })
 
+it("doctor says what works and what it enforces, and how to mend what does not", async () => {
+  const env = { DOCKER_HOST: `unix://${folderWith()}/none` }
+  const { sandboxes } = await summaryOf(tiltyard(["doctor", "--json"], { env }))
+  expect(sandboxes.find(({ kind }) => kind === "process")).toMatchObject({
+    works: true,
+    confines: false,
+    limits: { disk: "polling" },
+  })
+  expect((await tiltyard(["doctor"], { env })).stdout).toMatch(
+    /docker: does not work\n.*\/none.*\n +To mend: .*DOCKER_HOST/,
+  )
+})
+
+it("a sandbox that runs no image warns of one, and refuses to withhold from it", async () => {
+  const api = await chatApi(["yes"])
+  const on = (sandbox) =>
+    evalWith(api, project({ "task.yaml": `${TASK}sandbox: ${sandbox}` }), ["--sandbox", "process"])
+  expect(await on("{ image: some/image }")).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/process runs no image/),
+  })
+  expect(await on("{ withhold: [/tests] }")).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/sandbox.withhold names paths/),
+  })
+})
+
 it("flags win over a config file", async () => {
   const api = await chatApi(["yes"])
   const cwd = project({ "settings.yaml": "samples: 2\nsampling: { temperature: 0.3, maxTokens: 9 }" })

@@ -1,5 +1,5 @@
 /** The quickstart: its rows, and real steps on the real model and server. */
-import { readFileSync } from "node:fs"
+import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { jsonLines, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
@@ -78,6 +78,12 @@ it("takes two steps that change the weights, on the tokens that were sampled", {
   // The saved model is the one that sampled last, and is no longer the one that the warm start left.
   expect(after).toBeLessThan(TOLERANCE)
   expect(before).toBeGreaterThan(10 * TOLERANCE)
+})
+
+it("`prepare` fetches the server and the model", { timeout: 600_000 }, async () => {
+  const { kinds, model } = await summaryOf(tiltyard(["prepare", "--json"]))
+  expect(kinds).toBe(1)
+  expect(readdirSync(model)).toContain("model.safetensors")
 })
 
 it("leaves no process after Ctrl-C in training", { timeout: 600_000 }, async () => {
