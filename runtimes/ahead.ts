@@ -8,8 +8,7 @@ import type { Task } from "../core/task/task.ts"
 import { fetchModel } from "../providers/engines/local-worker.ts"
 import { tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
 import { cacheFolder } from "../providers/host/installs.ts"
-import type { Job } from "./jobs.ts"
-import { openSandboxes } from "./sandboxes.ts"
+import { type Job, sandboxesFor } from "./jobs.ts"
 
 const AT_ONCE = 4
 
@@ -22,7 +21,7 @@ function kindsAmong(tasks: ReadonlyArray<Task>) {
       ...Object.values(spec.mcpServers).flatMap(({ argv }) => (argv ? [argv] : [])),
       ...Object.values(spec.services).map(({ run }) => run),
     ]
-    return request ? [[JSON.stringify([request, servers]), { task, request, servers }] as const] : []
+    return request ? [[JSON.stringify([spec.sandbox, servers]), { task, request, servers }] as const] : []
   })
   return [...new Map(kinds).values()]
 }
@@ -33,7 +32,7 @@ const modelFor = Effect.fnUntraced(function* ({ engine, model }: Settings) {
 })
 
 export const prepareAhead = Effect.fnUntraced(function* ({ taskSet, settings }: Job) {
-  const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys)
+  const sandboxes = yield* sandboxesFor({ taskSet, settings })
   const kinds = kindsAmong(taskSet.tasks)
   const failures = new Map<string, string>()
   let done = 0

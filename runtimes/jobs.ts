@@ -1,4 +1,5 @@
 /** Wires tasks, settings and providers to the core. The command line and the library both come through here. */
+import { resolve } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -51,8 +52,19 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, own: Settin
   return { taskSet, settings } satisfies Job
 })
 
-export const openPool = Effect.fnUntraced(function* ({ taskSet, settings }: Job) {
+export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: Job) {
   const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys)
+  const building = taskSet.sandboxKeys.has("dockerfile") ? taskSet.tasks : []
+  const files = building.flatMap((task) =>
+    [task.spec().sandbox?.dockerfile ?? []].flat().map((file) => resolve(task.origin.folder, file)),
+  )
+  const refused = [...new Set(files)].flatMap((file) => sandboxes.refusals?.(file) ?? [])
+  return refused.length > 0 ? yield* new BadInput({ message: refused.join("\n") }) : sandboxes
+})
+
+export const openPool = Effect.fnUntraced(function* (job: Job) {
+  const { settings } = job
+  const sandboxes = yield* sandboxesFor(job)
   const pool = yield* Layer.build(
     Layer.provide(Pool.layer(settings.environments, settings), Layer.succeed(Sandboxes, sandboxes)),
   )

@@ -1,5 +1,5 @@
 /** Loads a task file in YAML, JSON or TypeScript, or one that was made in code. */
-import { existsSync } from "node:fs"
+import { existsSync, readdirSync } from "node:fs"
 import { basename, dirname, extname, isAbsolute, join, resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
@@ -35,6 +35,11 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
     name: file ? basename(file, extname(file)) : "task",
     folder: resolve(folder),
     hidden: secret,
+    condense: (paths) =>
+      condense(
+        paths.map((path) => resolve(folder, path)),
+        resolve(folder),
+      ),
     variables: process.env,
     locate,
     check: (spec) => checkOnDisk(spec, folder),
@@ -65,3 +70,11 @@ function read(file: string): Effect.Effect<{ value: unknown; locate: Locate }, B
     },
   })
 }
+
+/** A folder of one hidden thing a row stands for them all, which spares every sandbox a long list. */
+const condense = (paths: ReadonlyArray<string>, taskFolder: string): Array<string> =>
+  [...Map.groupBy(new Set(paths), (path) => dirname(path))].flatMap(([parent, inside]) => {
+    const mayBeWhole = inside.length > 1 && parent.startsWith(`${taskFolder}/`) && existsSync(parent)
+    const hidden = new Set(inside)
+    return mayBeWhole && readdirSync(parent).every((name) => hidden.has(join(parent, name))) ? [parent] : inside
+  })

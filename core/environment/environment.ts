@@ -6,6 +6,8 @@ import { environmentFault, type Fault } from "../errors.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Place, Task } from "../task/task.ts"
 import { Activity } from "./activity.ts"
+import { adviseOnServices, warnOfOwnFiles } from "./advice.ts"
+import { runCommand } from "./command.ts"
 import { startLocalServer } from "./local-server.ts"
 import { connectRemoteServer } from "./remote-server.ts"
 import { type Limit, type Sandbox, Sandboxes, type SandboxRequest } from "./sandbox.ts"
@@ -19,6 +21,7 @@ export interface Environment extends Part {
   readonly servers: ReadonlyMap<string, Server>
   readonly activity: Activity
   readonly passedLimit: Effect.Effect<Limit | undefined>
+  readonly partsAreHealthy: Effect.Effect<boolean>
   /** Runs each service's readiness check again. */
   readonly servicesAreReady: Effect.Effect<boolean>
   /** Makes it unfit for another episode. */
@@ -41,15 +44,10 @@ function needsSandbox(task: Task, spec: Spec): boolean {
   )
 }
 
-/** The sandbox that a task needs, if any. It hides the task's own files, and those of the host that evaluators use. */
+/** The sandbox that a task needs, if any. */
 export function sandboxRequest(task: Task, spec: Spec): SandboxRequest | undefined {
-  if (!needsSandbox(task, spec)) return undefined
   const { folder, hidden } = task.origin
-  const ofEvaluators = spec.evaluators.flatMap(({ files, argv = [] }) => [
-    ...(typeof files === "string" ? [files] : []),
-    ...argv.filter((word) => word.startsWith(`${folder}/`)),
-  ])
-  return { ...spec.sandbox, folder, hidden: [...hidden, ...ofEvaluators], reusable: isReusable(spec) }
+  return needsSandbox(task, spec) ? { ...spec.sandbox, folder, hidden, reusable: isReusable(spec) } : undefined
 }
 
 /**
@@ -59,7 +57,8 @@ export function sandboxRequest(task: Task, spec: Spec): SandboxRequest | undefin
 export function environmentKey(task: Task, spec: Spec): string {
   const { services, mcpServers, limits, files } = spec
   return JSON.stringify([
-    sandboxRequest(task, spec),
+    needsSandbox(task, spec),
+    spec.sandbox,
     services,
     mcpServers,
     limits.outputBytes,
@@ -81,6 +80,11 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
       ? Effect.mapError(opened.writeFiles(files ?? {}, { clear }), ({ message }) => environmentFault(message))
       : Effect.void
   yield* fill(spec.files, false)
+
+  const startsPrograms =
+    Object.keys(spec.services).length > 0 || Object.values(spec.mcpServers).some(({ argv }) => argv)
+  const listFiles = opened && isReusable(spec) && startsPrograms ? listing(opened) : Effect.succeed("")
+  const placed = yield* listFiles
 
   const activity = new Activity()
   const services = yield* Effect.forEach(Object.entries(spec.services), ([name, service]) =>
@@ -109,8 +113,12 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
 
   const parts: Array<Part> = [...services, ...servers.values()]
   const check = Effect.forEach([...(opened ? [opened] : []), ...parts], (part) => part.check, { discard: true })
+  const partsAreHealthy = allHold(parts.map((part) => part.isHealthy))
   const passedLimit = opened?.passedLimit ?? Effect.succeed(undefined)
-  let spoiled = false
+  if (opened) yield* adviseOnServices(task.origin, spec, opened)
+  // Refilling the work folder would pull such files from under them.
+  let spoiled = (yield* listFiles) !== placed
+  if (spoiled) yield* warnOfOwnFiles(task.origin)
   return {
     sandbox,
     place,
@@ -118,10 +126,11 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
     activity,
     check,
     passedLimit,
+    partsAreHealthy,
     isHealthy: allHold([
       Effect.sync(() => !spoiled),
       Effect.isSuccess(check),
-      ...parts.map((part) => part.isHealthy),
+      partsAreHealthy,
       Effect.map(passedLimit, (limit) => limit === undefined),
     ]),
     servicesAreReady: allHold(services.map(({ isReady }) => isReady)),
@@ -131,6 +140,12 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
     refill: (next) => fill(next.files, true),
   }
 })
+
+const listing = (sandbox: Sandbox) =>
+  Effect.map(
+    runCommand(sandbox, { argv: ["/bin/sh", "-c", "find . -name __pycache__ -prune -o -print | sort"] }),
+    ({ stdout }) => stdout,
+  )
 
 /** Stops at the first that does not. */
 export const allHold = Effect.fnUntraced(function* (conditions: ReadonlyArray<Effect.Effect<boolean>>) {

@@ -4,15 +4,17 @@
  */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { Lease, Tool } from "./lease.ts"
-import type { Workplace } from "./sandbox.ts"
+import type { FileSource, Workplace } from "./sandbox.ts"
 
 export const forEvaluators = Effect.fnUntraced(function* (lease: Lease) {
   const scope = yield* Effect.scope
   const waiting = yield* Semaphore.make(1)
-  const twins: Array<Workplace> = []
+  const twins = new Set<{ readonly place: Workplace; readonly scope: Scope.Closeable; commands: number }>()
+  const written: Array<FileSource> = []
   let current: Workplace | undefined
   let waitedMillis = 0
 
@@ -22,10 +24,31 @@ export const forEvaluators = Effect.fnUntraced(function* (lease: Lease) {
     return yield* Effect.fromResult(result)
   }, waiting.withPermit)
 
+  const check = Effect.suspend(() => Effect.forEach([...twins], ({ place }) => place.check, { discard: true }))
+
   const workplace = Effect.gen(function* () {
     if (current) return current
-    current = yield* Scope.provide((yield* lease.environment.sandbox).twin, scope)
-    twins.push(current)
+    const own = yield* Scope.fork(scope)
+    const place = yield* Scope.provide((yield* lease.environment.sandbox).twin, own)
+    const outdated = [...twins].filter(({ commands }) => commands === 0)
+    const twin = { place, scope: own, commands: 0 }
+    twins.add(twin)
+    yield* check
+    for (const old of outdated)
+      yield* Effect.andThen(
+        Effect.sync(() => twins.delete(old)),
+        Scope.close(old.scope, Exit.void),
+      )
+    for (const files of written) yield* place.writeFiles(files)
+    const counted = Effect.acquireRelease(
+      Effect.sync(() => twin.commands++),
+      () => Effect.sync(() => twin.commands--),
+    )
+    current = {
+      check: place.check,
+      exec: (command) => Effect.andThen(counted, place.exec(command)),
+      writeFiles: (files) => Effect.tap(place.writeFiles(files), () => Effect.sync(() => written.push(files))),
+    }
     return current
   })
   // A server's tool acts on the sandbox itself, so the copy may be out of date.
@@ -44,7 +67,7 @@ export const forEvaluators = Effect.fnUntraced(function* (lease: Lease) {
       workplace: uncounted(workplace),
       findTool: (name) => Effect.map(lease.findTool(name), adapt),
     } satisfies Lease as Lease,
-    check: Effect.suspend(() => Effect.forEach(twins, (twin) => twin.check, { discard: true })),
+    check,
     /** Ends when an evaluator has had this long, not counting its waits for a twin or a rate limit. */
     timeUp: Effect.fnUntraced(function* (seconds: number) {
       waitedMillis = seconds * 1000

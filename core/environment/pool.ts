@@ -170,6 +170,9 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
     const limit = yield* environment.passedLimit
     if (limit)
       return yield* environmentFault(`The environment passed sandbox.${limit} before the agent began. Raise it.`)
+    if (lease.spec.hooks.prepare && !(yield* environment.partsAreHealthy)) {
+      return yield* environmentFault("The prepare hook left a server or a service dead, or still at work.")
+    }
     yield* topUpSoon
     return lease
   })

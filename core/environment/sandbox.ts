@@ -65,6 +65,7 @@ export interface Sandbox extends Workplace {
   readonly workdir: string
   /** Whether a command is unable to signal another. */
   readonly separatesCommands: boolean
+  readonly sharesHostNetwork: boolean
   /** Reserves this port inside, or any free one. */
   claimPort(port?: number): Effect.Effect<number, Fault, Scope.Scope>
   /** Gives a `fetch` whose every request goes to this port inside. */
@@ -84,6 +85,8 @@ export class Sandboxes extends Context.Service<
     readonly runsImages: boolean
     /** How each limit is held on this machine, if it is. */
     readonly enforces: Readonly<Record<Limit, string | undefined>>
+    /** What it will not build of the Dockerfile at this path, a line each. */
+    refusals?(dockerfile: string): ReadonlyArray<string>
     open(request: SandboxRequest): Effect.Effect<Sandbox, Fault, Scope.Scope>
     /** Fetches all that such a sandbox and these servers need, so that they later start with no network. */
     prepare(

@@ -31,7 +31,7 @@ export interface Place {
 export interface Origin {
   /** The folder that the file's paths are relative to. */
   readonly folder: string
-  /** Files that hold answers, which no server may see. */
+  /** Files that hold answers, those of every row's evaluators among them, which no server may see. */
   readonly hidden: ReadonlyArray<string>
   readonly usesWorkdir: boolean
   readonly usesPort: boolean
@@ -51,6 +51,8 @@ export interface Source {
   readonly name?: string
   readonly folder?: string
   readonly hidden?: ReadonlyArray<string>
+  /** Gives fewer paths that cover the same files. */
+  condense?(paths: ReadonlyArray<string>): ReadonlyArray<string>
   readonly variables?: Variables
   readonly locate?: Locate
   readRows?(path: string): Effect.Effect<ReadonlyArray<SourcedRow>, BadInput>
@@ -97,7 +99,8 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
   }
 
   const uses = (field: string) => new RegExp(`\\{\\{\\s*${field}\\s*\\}\\}`).test(JSON.stringify(template))
-  const origin: Origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT") }
+  const ofEvaluators = new Set<string>()
+  const origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT") }
   const sandboxKeys = new Set<string>()
   const tasks: Array<Task> = []
   const sharedServers = new Set<string>()
@@ -113,6 +116,10 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
     if (problems.length > 0) return yield* refuse(problems, sourced)
     for (const [server, { shared }] of Object.entries(result.data.mcpServers)) if (shared) sharedServers.add(server)
     for (const key of Object.keys(result.data.sandbox ?? {})) sandboxKeys.add(key)
+    for (const { files, argv = [] } of result.data.evaluators) {
+      if (typeof files === "string") ofEvaluators.add(files)
+      for (const word of argv) if (word.startsWith(`${folder}/`)) ofEvaluators.add(word)
+    }
     tasks.push({
       id: dataset || apart.length > 0 ? `${name}/${index}` : name,
       split: (held[index] ?? true) ? "heldOut" : "train",
@@ -127,6 +134,7 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
       },
     })
   }
+  origin.hidden = [...hidden, ...(source.condense?.([...ofEvaluators]) ?? ofEvaluators)]
   yield* Effect.forEach(foreignKeys(file.mcpServers), (problem) => notify(explain([problem], locate)))
   return { name, tasks, sharedServers: [...sharedServers], sandboxKeys } satisfies TaskSet
 })

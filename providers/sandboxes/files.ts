@@ -44,11 +44,16 @@ export const MAKE_WAY = `(work=$PWD && cd "$1" && find . -mindepth 1 -exec sh -c
     if [ ! -d "$path" ] || [ ! -d "$0/$path" ] || [ -L "$0/$path" ]; then rm -rf "$0/$path" || exit; fi
   done' "$work" {} +)`
 
+/** Removes each link that leads to one of the staged files, by which the agent could pass that off as its own work. */
+export const UNLINK_FROM_STAGED = `{ find . -type l -exec sh -c 'work=$(pwd -P); for link; do
+    to=$(readlink -f "$link"); case $to in "$work"/*) [ ! -f "$0/\${to#"$work"/}" ] || rm "$link" ;; esac
+  done' "$1" {} + 2>/dev/null || :; }`
+
 /** A command, to run inside the sandbox, that copies a staged folder into the work folder. */
-export const copyIn = (staged: string, clear: boolean): Array<string> => [
+export const copyIn = (staged: string, clear: boolean, isTwin: boolean): Array<string> => [
   "/bin/sh",
   "-c",
-  `${clear ? CLEAR : MAKE_WAY} && exec cp -R "$1/." .`,
+  `${clear ? CLEAR : MAKE_WAY} && cp -R "$1/." .${isTwin ? ` && ${UNLINK_FROM_STAGED}` : ""}`,
   "sh",
   staged,
 ]

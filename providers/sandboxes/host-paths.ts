@@ -36,14 +36,14 @@ export const isTooWide = (folder: string): boolean =>
 export const canRun = (file: string): boolean =>
   !isFolder(file) && (attempt(() => accessSync(file, constants.X_OK) ?? true) ?? false)
 
-/** A user's number, in the text of a passwd file. */
-export const uidIn = (passwd: string, user: string): string | undefined =>
-  /^\d+$/.test(user)
-    ? user
-    : passwd
-        .split("\n")
-        .find((line) => line.startsWith(`${user}:`))
-        ?.split(":")[2]
+/** A user, by name or number, in the text of a passwd file. A number needs no entry. */
+export function userIn(passwd: string, user: string): { uid: string; home?: string | undefined } | undefined {
+  const isNumber = /^\d+$/.test(user)
+  const entries = passwd.split("\n").map((line) => line.split(":"))
+  const [, , uid = isNumber ? user : undefined, , , home] =
+    entries.find((entry) => entry[isNumber ? 2 : 0] === user) ?? []
+  return uid === undefined ? undefined : { uid, home }
+}
 
 export function which(name: string, path = process.env.PATH ?? ""): string | undefined {
   return path

@@ -55,7 +55,7 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
   const sites = yield* makeSites(!provider.confines)
   const resolve = yield* makeLauncher(provider.toolchain)
 
-  const furnish = Effect.fnUntraced(function* (site: Site, walls: Walls, request: SandboxRequest) {
+  const furnish = Effect.fnUntraced(function* (site: Site, walls: Walls, request: SandboxRequest, isTwin = false) {
     const folders = { work: join(site.folder, "work"), home: join(site.folder, "home"), tmp: join(site.folder, "tmp") }
     yield* onDisk("A sandbox's folder cannot be made", () => Object.values(folders).map((folder) => mkdirSync(folder)))
     const { work: workdir, home: HOME, tmp: TMPDIR } = walls.inside(folders)
@@ -94,7 +94,7 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
         }
         const staged = yield* scopedFolder(sites.root)
         yield* writeOnHost(files, staged, request.folder)
-        const launch = ours(copyIn(staged, options?.clear ?? false), [staged])
+        const launch = ours(copyIn(staged, options?.clear ?? false, isTwin), [staged])
         yield* copying("Placing files", runCommand({ exec: () => start(launch) }, launch))
       },
       Effect.scoped,
@@ -126,7 +126,7 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
       yield* refuseFullDisk(site.passedLimit)
       // With no walls a twin would protect nothing, and its other path would break what names the work folder.
       if (!provider.confines) return live
-      const copy = yield* furnish(yield* sites.open({ ...request, disk: undefined }), walls, request)
+      const copy = yield* furnish(yield* sites.open({ ...request, disk: undefined }), walls, request, true)
       yield* copy.copyFrom(site)
       return copy
     })

@@ -5,7 +5,7 @@ import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import type { Command } from "../../core/environment/sandbox.ts"
 import { environmentFault } from "../../core/errors.ts"
-import { ancestors, canRun, exists, isFolder, isTooWide, isWithin, SCRIPT, uidIn } from "./host-paths.ts"
+import { ancestors, canRun, exists, isFolder, isTooWide, isWithin, SCRIPT, userIn } from "./host-paths.ts"
 import { withoutRunner } from "./package-runners.ts"
 import { findProgram } from "./programs.ts"
 
@@ -46,7 +46,7 @@ export const makeLauncher = Effect.fnUntraced(function* (always: ReadonlyArray<s
     if (onHost && !program) return yield* environmentFault(`${first}: not found on this machine.`)
     if (program && !canRun(program.path)) return yield* environmentFault(`${first} is not executable. Try chmod +x.`)
     const asOther = user !== undefined && process.getuid?.() === 0
-    const uid = asOther ? uidIn(readFileSync("/etc/passwd", "utf8"), user) : undefined
+    const uid = asOther ? userIn(readFileSync("/etc/passwd", "utf8"), user)?.uid : undefined
     if (asOther && !uid) return yield* environmentFault(`There is no user "${user}" on this machine.`)
 
     const mayName = (path: string) =>

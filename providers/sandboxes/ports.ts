@@ -57,7 +57,10 @@ const claimOnHost: Sandbox["claimPort"] = Effect.fnUntraced(function* (wanted) {
 })
 
 /** `exec` is the sandbox's own. */
-export function portsOf(exec: Sandbox["exec"], sharesHostNetwork: boolean): Pick<Sandbox, "claimPort" | "connect"> {
+export function portsOf(
+  exec: Sandbox["exec"],
+  sharesHostNetwork: boolean,
+): Pick<Sandbox, "sharesHostNetwork" | "claimPort" | "connect"> {
   let nextPort = 24_000
 
   const throughRelay = Effect.fnUntraced(function* (port: number) {
@@ -90,6 +93,7 @@ export function portsOf(exec: Sandbox["exec"], sharesHostNetwork: boolean): Pick
   })
 
   return {
+    sharesHostNetwork,
     claimPort: sharesHostNetwork ? claimOnHost : (wanted) => Effect.sync(() => wanted ?? nextPort++),
     connect: Effect.fnUntraced(function* (port) {
       const undici = yield* loadUndici

@@ -66,4 +66,4 @@ export function inSandboxesOf(pid) {
 }
 
 /** The process whose life is a confining sandbox's. */
-export const FIRST_PROCESS = /^cat$|^\/bin\/sh -c while read -r _/
+export const FIRST_PROCESS = /^cat$|^\/bin\/sh -c trap '' INT; while read/

@@ -15,11 +15,12 @@ import type { ImageSource } from "../containers/image-source.ts"
 import { mountsOf } from "../containers/mounts.ts"
 import { COPY_LIVE } from "../files.ts"
 import { startHolder } from "../holder.ts"
-import { attempt, uidIn, which } from "../host-paths.ts"
+import { attempt, userIn, which } from "../host-paths.ts"
 import { makeSites, onDisk } from "../site.ts"
 import type { FolderImage } from "./build.ts"
 import { enter, HOSTS, makeSkeleton } from "./enter.ts"
 import { apptainerImages } from "./images.ts"
+import { refusals } from "./refusals.ts"
 import { inRoot } from "./root-folder.ts"
 
 /** Where an overlay cannot be mounted, as before Linux 5.11, the image is copied. */
@@ -82,12 +83,11 @@ export const apptainerSandboxes = Effect.fnUntraced(function* (settings: Contain
     const start = Effect.fnUntraced(function* ({ argv, env, user = image.config.user }: Start, binds = shown) {
       yield* holder.check
       const [name = ""] = user.split(":")
-      const uid =
-        name === "" || name === "root"
-          ? "0"
-          : uidIn(attempt(() => readFileSync(inRoot(image.root, "/etc/passwd"), "utf8")) ?? "", name)
-      if (uid === undefined) return yield* environmentFault(`There is no user "${name}" in the image.`)
-      const variables = { ...image.config.env, ...env }
+      const passwd = attempt(() => readFileSync(inRoot(image.root, "/etc/passwd"), "utf8")) ?? ""
+      const found = userIn(passwd, name === "" || name === "root" ? "0" : name)
+      if (!found) return yield* environmentFault(`There is no user "${name}" in the image.`)
+      const { uid, home } = found
+      const variables = { HOME: home, ...image.config.env, ...env }
       const entered = enter({
         apptainer,
         root: at("root"),
@@ -126,6 +126,6 @@ export const apptainerSandboxes = Effect.fnUntraced(function* (settings: Contain
     } satisfies FirstContainer
   })
 
-  const provider = { kind: "apptainer", enforces: sites.enforces, scratch: sites.root }
+  const provider = { kind: "apptainer", enforces: sites.enforces, scratch: sites.root, refusals }
   return yield* containerSandboxes(provider, { open, hold: images.get }, settings)
 })

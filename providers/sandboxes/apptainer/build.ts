@@ -20,9 +20,12 @@ import { copyEntry, inRoot } from "./root-folder.ts"
 export interface FolderImage {
   readonly root: string
   readonly config: ImageConfig
+  /** What a later stage's RUN inherits. */
+  readonly shell?: ReadonlyArray<string>
 }
 
 const PROXIES = /^(https?|no|all|ftp)_proxy$/i
+const ONE_USER = "Under Apptainer one user owns every file. Build this image with Docker, and name it as sandbox.image."
 const APT_CONFIG = "/etc/.tiltyard-apt.conf"
 
 /** Leaves the image in `folder/root`. `bases` has every image that the Dockerfile names. */
@@ -64,7 +67,11 @@ export const buildDockerfile = Effect.fnUntraced(function* (
     const env = { ...proxies, APT_CONFIG, ...variables }
     const entered = enter({ apptainer, root, settings: scratch, uid: "0", env, binds, backstop: ":" })
     const inWorkdir = ["/bin/sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", workdir || "/"]
-    yield* installStep(["unshare", "--map-root-user", ...entered.words, ...inWorkdir, ...argv], entered.env, "it")
+    yield* installStep(["unshare", "--map-root-user", ...entered.words, ...inWorkdir, ...argv], entered.env, "it").pipe(
+      Effect.mapError((fault) =>
+        /chown|ownership/.test(fault.message) ? environmentFault(`${fault.message}\n${ONE_USER}`) : fault,
+      ),
+    )
   })
 
   let last: FolderImage | undefined
@@ -76,7 +83,7 @@ export const buildDockerfile = Effect.fnUntraced(function* (
     const env: Record<string, string> = { PATH: SYSTEM_PATH, ...base?.config.env }
     const declared: Record<string, string | undefined> = {}
     let { workdir = "", user = "" } = base?.config ?? {}
-    let shell = ["/bin/sh", "-c"]
+    let shell = base?.shell ?? ["/bin/sh", "-c"]
 
     const obey = Effect.fnUntraced(function* ({ keyword, flags, text }: Instruction) {
       const variables = { ...declared, ...env }
@@ -112,7 +119,7 @@ export const buildDockerfile = Effect.fnUntraced(function* (
         environmentFault(`${file}:${line}: ${keyword}: ${message}`),
       )
     }
-    last = { root, config: { env, workdir, user } }
+    last = { root, shell, config: { env, workdir, user } }
     images.set(stage.name ?? "", last).set(String(index), last)
   }
   if (!last) return yield* environmentFault(`${file} has no FROM.`)

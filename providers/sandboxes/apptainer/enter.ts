@@ -14,6 +14,9 @@ for name in sys sysrq-trigger irq bus; do [ ! -e /proc/$name ] || mount --bind -
 const CONFINE = `--silent exec --userns --contain --ipc --cleanenv --no-eval --no-privs --writable --hostname sandbox
   --no-mount tmp,home,cwd,bind-paths,sys,hostfs --cwd /`.split(/\s+/)
 
+/** As root, tar would try to give files to the users that an archive names. */
+const ONE_USER = { TAR_OPTIONS: "--no-same-owner" }
+
 export interface Entering {
   readonly apptainer: string
   readonly root: string
@@ -54,7 +57,9 @@ export function enter({ apptainer, root, settings, uid, env: { HOME, ...env }, b
       root,
     ],
     env: {
-      ...Object.fromEntries(Object.entries(env).map(([name, value]) => [`APPTAINERENV_${name}`, value])),
+      ...Object.fromEntries(
+        Object.entries({ ...ONE_USER, ...env }).map(([name, value]) => [`APPTAINERENV_${name}`, value]),
+      ),
       PATH: `${dirname(apptainer)}:${SYSTEM_PATH}:${process.env.PATH}`,
       APPTAINER_CONFIGDIR: settings,
     },

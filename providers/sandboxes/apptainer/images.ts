@@ -129,7 +129,7 @@ export function apptainerImages(apptainer: string, mostBytes: number) {
 
   const build = Effect.fnUntraced(function* (source: Build) {
     const read = yield* readBuild(source)
-    const refused = refusals(source.name, read.instructions)
+    const refused = refusals(source.name)
     if (refused.length > 0) return yield* environmentFault(refused.join("\n"))
     return yield* keep(
       read.recipe,

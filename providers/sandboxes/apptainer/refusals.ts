@@ -1,5 +1,6 @@
 /** What a Dockerfile may ask for that a build with no Docker and one user cannot do. */
-import type { Instruction } from "../containers/dockerfile.ts"
+import { readFileSync } from "node:fs"
+import { type Instruction, parseDockerfile } from "../containers/dockerfile.ts"
 
 /** Each instruction that is honoured, with its flags that are. Those from CMD on change nothing under Docker either. */
 const HONOURED: Readonly<Record<string, ReadonlyArray<string>>> = {
@@ -29,8 +30,8 @@ function refusalOf({ keyword, flags, text }: Instruction): string | undefined {
 }
 
 /** A line for each such instruction of `file`. */
-export const refusals = (file: string, instructions: ReadonlyArray<Instruction>): Array<string> =>
-  instructions.flatMap((instruction) => {
+export const refusals = (file: string): Array<string> =>
+  parseDockerfile(readFileSync(file, "utf8")).flatMap((instruction) => {
     const what = refusalOf(instruction)
     return what
       ? [

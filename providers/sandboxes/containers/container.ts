@@ -33,9 +33,8 @@ export interface Twin extends Container {
   fetch(path: string): Effect.Effect<CommandResult, Fault>
 }
 
-export interface FirstContainer extends Container, Pick<Sandbox, "separatesCommands"> {
+export interface FirstContainer extends Container, Pick<Sandbox, "separatesCommands" | "sharesHostNetwork"> {
   readonly image: ImageConfig
-  readonly sharesHostNetwork: boolean
   /** Another from the untouched image, on this one's network. */
   readonly twin: Effect.Effect<Twin, Fault, Scope.Scope>
 }

@@ -4,7 +4,7 @@ import { dirname, join, relative, resolve } from "node:path"
 import dockerignore from "@balena/dockerignore"
 import * as Effect from "effect/Effect"
 import type { SandboxRequest } from "../../../core/environment/sandbox.ts"
-import { attempt, realPath } from "../host-paths.ts"
+import { attempt, exists, realPath } from "../host-paths.ts"
 import { onDisk } from "../site.ts"
 import { parseDockerfile } from "./dockerfile.ts"
 import { digestTree, listTree } from "./trees.ts"
@@ -57,6 +57,8 @@ export const readBuild = Effect.fnUntraced(function* ({ name, context, args, hid
   const rules = attempt(() => readFileSync(join(context, ".dockerignore"), "utf8")) ?? ""
   const ignored = dockerignore({ ignorecase: false }).add(rules)
   const secret = new Set(hidden.map((path) => relative(realPath(context), realPath(path))))
+  // Its history holds them too.
+  if ([...secret].some((path) => !path.startsWith("..") && exists(join(context, path)))) secret.add(".git")
   const file = relative(context, name)
   const isIgnored = (path: string) => !`${file}/`.startsWith(`${path}/`) && ignored.ignores(path)
   // A rule with ! can bring back a file from inside an ignored folder.

@@ -8,7 +8,7 @@ import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
 import * as z from "zod"
 import type { Limit, SandboxRequest } from "../../../core/environment/sandbox.ts"
-import { environmentFault } from "../../../core/errors.ts"
+import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { isGone, linesOf, OWNER } from "../../host/spawn.ts"
 import { type Container, type ImageConfig, ROOT } from "../containers/container.ts"
 import { mountsOf } from "../containers/mounts.ts"
@@ -22,7 +22,7 @@ import { execIn } from "./exec.ts"
 const LABEL = "tiltyard.owner"
 
 /** It starts no process, so it answers when the container is full. `jobs` makes it reap orphans. */
-const FIRST = `while read -r _; do
+const FIRST = `trap '' INT; while read -r _; do
   jobs >/dev/null
   for file in ${EVENT_FILES.flatMap((name) => [name, `${name.split(".")[0]}/${name}`]).join(" ")}; do
     [ ! -r /sys/fs/cgroup/$file ] || while read -r line; do printf '%s ' "$file $line"; done </sys/fs/cgroup/$file
@@ -106,12 +106,19 @@ export const startContainer = Effect.fnUntraced(function* (
   const oneAtATime = yield* Semaphore.make(1)
   const lost = environmentFault("The sandbox was lost.")
   let passed: Limit | undefined
+  let trouble: Fault | undefined
+  const onTrouble = (fault: Fault) =>
+    Effect.sync(() => {
+      trouble ??= fault
+    })
   const ask = Effect.gen(function* () {
     yield* Effect.ignore(Queue.clear(answers))
     yield* first.write(Uint8Array.of(10))
     const events = yield* Effect.mapError(Effect.timeout(Queue.take(answers), "2 minutes"), () => lost)
     passed ??= limitIn(events)
   }).pipe(oneAtATime.withPermit)
+  // Being asked is also what makes it reap.
+  yield* Effect.forkScoped(Effect.ignore(Effect.forever(Effect.delay(ask, "1 second"))))
 
   const size = api.ask(`GET /containers/${id}/json`, z.object({ SizeRw: z.number() }), { query: { size: "1" } })
   const disk = yield* watchDisk(
@@ -121,8 +128,11 @@ export const startContainer = Effect.fnUntraced(function* (
   )
   return {
     id,
-    start: (start) => execIn(api, id, { ...start, user: start.user ?? (image.config.user || ROOT) }),
-    check: Effect.catch(ask, (fault) => (disk.wasOver() ? Effect.void : fault)),
+    start: (start) => execIn(api, id, { ...start, user: start.user ?? (image.config.user || ROOT) }, onTrouble),
+    check: Effect.catch(
+      Effect.andThen(ask, () => trouble ?? Effect.void),
+      (fault) => (disk.wasOver() ? Effect.void : fault),
+    ),
     passedLimit: Effect.flatMap(disk.isOverNow, (over) =>
       over ? Effect.succeed<Limit>("disk") : Effect.map(Effect.ignore(ask), () => passed),
     ),

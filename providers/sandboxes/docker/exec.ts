@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as z from "zod"
 import type { Process } from "../../../core/environment/sandbox.ts"
+import type { Fault } from "../../../core/errors.ts"
 import type { Start } from "../containers/container.ts"
 import { pastFirstLine } from "../starting.ts"
 import type { DockerApi } from "./api.ts"
@@ -20,10 +21,12 @@ const Created = z.object({ Id: z.string() })
 const State = z.object({ Running: z.boolean(), ExitCode: z.int().nullable() })
 const KILLED = 137
 
+/** `onTrouble` hears of each failure of the daemon's, which no program inside can bring about. */
 export const execIn = Effect.fnUntraced(function* (
   api: DockerApi,
   container: string,
   { argv, env = {}, user, lasting }: Start,
+  onTrouble: (fault: Fault) => Effect.Effect<void>,
 ) {
   const begin = Effect.fnUntraced(function* (Cmd: ReadonlyArray<string>) {
     const Env = Object.entries(env).map(([name, value]) => `${name}=${value}`)
@@ -34,10 +37,11 @@ export const execIn = Effect.fnUntraced(function* (
       .ask(`GET /exec/${Id}/json`, State)
       .pipe(
         Effect.repeat({ until: ({ Running }) => !Running, schedule: Schedule.spaced("20 millis") }),
+        Effect.tapError(onTrouble),
         Effect.match({ onSuccess: ({ ExitCode }) => ExitCode ?? KILLED, onFailure: () => KILLED }),
       )
     return { ...streams, exit: Effect.andThen(streams.closed, code) }
-  })
+  }, Effect.tapError(onTrouble))
 
   const { line, process } = yield* Effect.flatMap(begin(["/bin/sh", "-c", SUPERVISE, "sh", ...argv]), pastFirstLine)
   if (!/^\d+$/.test(line)) return yield* api.failed(`a command did not start: ${line}`)

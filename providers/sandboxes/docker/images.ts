@@ -90,7 +90,7 @@ export function dockerImages(api: DockerApi, mostBytes: number) {
       entries.map(({ path }) => path),
       true,
     )
-    const imported = follow("POST /images/create", { query: { fromSrc: "-", repo: "tiltyard", tag }, tar })
+    const imported = follow("POST /images/create", { query: { fromSrc: "-", repo: `tiltyard:${tag}` }, tar })
     return yield* keep(tag, folder, `tiltyard:${tag}`, imported)
   })
 

@@ -140,6 +140,13 @@ describe.for(KINDS)("in %s", (kind) => {
       expect(episode).toMatchObject(faulted("environment", /prepare hook failed: false exited with code 1/))
     })
 
+    it("a prepare hook that kills a server and says nothing", async () => {
+      const { episode } = await play({ hooks: { prepare: ({ callTool }) => callTool("die") } }, ["done"], {
+        faults: { retries: 0 },
+      })
+      expect(episode).toMatchObject(faulted("environment", /prepare hook left a server/))
+    })
+
     it("an evaluator that cannot start", async () => {
       const { episode } = await play({ evaluators: [{ type: "command", run: ["no-such-checker"] }] }, ["done"])
       expect(episode).toMatchObject(faulted("evaluator", /no-such-checker: not found/))

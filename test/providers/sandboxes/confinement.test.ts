@@ -46,16 +46,17 @@ describe.for(CONFINING)("%s", (kind) => {
     const folder = folderWith({
       "server.mjs": readFileSync(shellServerFile),
       "library.txt": "needle for the server",
-      "rows.jsonl": '{"answer": "needle"}',
+      "rows.jsonl": '{"answer": "needle", "n": 1}\n{"n": 2}',
       ".env": "KEY=needle",
       "check.sh": 'test "$(cat)" = needle',
-      "hidden/expected": "needle",
+      "hidden/1/expected": "needle",
+      "hidden/2/expected": "needle",
       "runs/earlier/episodes.jsonl": "needle",
       "task.yaml": `
 dataset: rows.jsonl
 instruction: Find the needle.
 mcpServers: { shell: { command: node, args: [server.mjs] } }
-evaluators: [{ type: command, run: [sh, "{{taskdir}}/check.sh"], files: hidden }]`,
+evaluators: [{ type: command, run: [sh, "{{taskdir}}/check.sh"], files: "hidden/{{n}}" }]`,
     })
     const engine = scripted([
       sh(`cd ${folder} 2>/dev/null || cd /.tiltyard/*${folder} && grep -rls needle .; true`),
@@ -85,6 +86,12 @@ evaluators: [{ type: command, run: [sh, "{{taskdir}}/check.sh"], files: hidden }
       verdicts: [{ reason: expect.stringMatching(/differ/) }],
     })
     expect((await play({ evaluators }, [sh(`printf 42 > out; ${cheat}`)])).reward).toBe(1)
+  })
+
+  it("does not let a link pass an evaluator's file off as the agent's", async () => {
+    const evaluators = [{ type: "command", run: ["cmp", "expected", "out"], files: { expected: "42" } }]
+    expect((await play({ evaluators }, [sh("ln -s expected out")])).reward).toBe(0)
+    expect((await play({ evaluators }, [sh("printf 42 > mine; ln -s mine out")])).reward).toBe(1)
   })
 
   it("gives an evaluator a home folder and programs that the agent never touched", async () => {

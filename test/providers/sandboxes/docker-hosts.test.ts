@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process"
 import { once } from "node:events"
 import { readFileSync } from "node:fs"
-import { connect } from "node:net"
+import { connect, createServer as createPlainServer } from "node:net"
 import { join } from "node:path"
 import { createServer } from "node:tls"
 import * as Effect from "effect/Effect"
@@ -13,7 +13,8 @@ import { startDocker } from "../../support/daemon.ts"
 import { makeImage } from "../../support/image.ts"
 import { folderWith, needs } from "../../support/machine.ts"
 import { docker } from "../../support/registry.ts"
-import { inSandboxes } from "../../support/sandboxed.ts"
+import { inSandboxes, playIn } from "../../support/sandboxed.ts"
+import { call } from "../../support/scripted.ts"
 
 afterEach(() => vi.unstubAllEnvs())
 
@@ -41,6 +42,32 @@ async function behindTls(address) {
   vi.stubEnv("DOCKER_CERT_PATH", folder)
   return `tcp://127.0.0.1:${front.address().port}`
 }
+
+it("a request that the daemon refuses is a fault, not a failed command", async (test) => {
+  needs(test, "docker")
+  const [path, front] = [process.env.DOCKER_HOST.slice(7), join(folderWith(), "front.sock")]
+  let refusing = false
+  const proxy = createPlainServer({ allowHalfOpen: true }, (client) => {
+    const daemon = connect({ path, allowHalfOpen: true }).on("error", () => client.destroy())
+    daemon.pipe(client.on("error", () => daemon.destroy()).on("end", () => daemon.end()))
+    client.on("data", (bytes) =>
+      refusing && /^POST \S+\/exec\b/.test(bytes)
+        ? client.end("HTTP/1.1 500 Busy\r\nContent-Length: 4\r\nConnection: close\r\n\r\nbusy")
+        : daemon.write(bytes),
+    )
+  }).listen(front)
+  onTestFinished(() => void proxy.close())
+  vi.stubEnv("TILTYARD_CACHE", folderWith())
+  vi.stubEnv("DOCKER_HOST", `unix://${front}`)
+  const run = (_, { exec }) => {
+    refusing = true
+    return exec(["true"])
+  }
+  const file = { mcpServers: {}, sandbox: {}, tools: [{ name: "run", description: "", run }] }
+  const settings = { image: makeImage(join(folderWith(), "root")) }
+  const { episode } = await playIn("docker", file, [call("run")], { settings, faults: { retries: 0 } })
+  expect(episode).toMatchObject({ reward: null, fault: { message: expect.stringMatching(/busy/) } })
+})
 
 it("spreads sandboxes over the daemons that answer, and goes on when one is lost", {
   timeout: 180_000,

@@ -12,6 +12,7 @@ import { folderWith, needs } from "../../support/machine.ts"
 import { docker, registryWithImage } from "../../support/registry.ts"
 import { CONTAINERS, inSandboxes, sh } from "../../support/sandboxed.ts"
 import { observations, playFile, scripted } from "../../support/scripted.ts"
+import { taskFile } from "../../support/serving.ts"
 
 beforeEach(() => void vi.stubEnv("TILTYARD_CACHE", folderWith()))
 afterEach(() => vi.unstubAllEnvs())
@@ -33,18 +34,15 @@ function project(files) {
 }
 
 async function playOn(kind, folder, file, lines, { imageCache = 2 ** 40, ...options } = {}) {
-  const made = []
+  const notices = []
   const source = { folder, hidden: [join(folder, "rows.jsonl")] }
   const work = playFile({ tools, ...file }, scripted(lines.map(sh)), { source, faults: { retries: 0 }, ...options })
-  const listen = Effect.provideService(
-    Progress,
-    ({ message }) => /^Installing the image/.test(message) && made.push(message),
-  )
+  const listen = Effect.provideService(Progress, ({ message }) => notices.push(message))
   const result = await inSandboxes(kind, work, { imageCache }, listen)
   const told = result.episodes
     .sort((a, b) => a.id.localeCompare(b.id))
     .flatMap((episode) => episode.fault?.message ?? observations(episode))
-  return { ...result, told, made: made.length }
+  return { ...result, told, notices, made: notices.filter((message) => /^Installing the image/.test(message)).length }
 }
 
 describe.for(CONTAINERS)("%s", { timeout: 180_000 }, (kind) => {
@@ -164,6 +162,27 @@ CMD ["false"]`,
     ).toEqual([0, 0])
   })
 
+  it("follows a work folder that is a link, and no link of the agent's to what was withheld", async () => {
+    const folder = project({
+      Dockerfile: `${BASE}RUN mkdir /real && ln -s /real /app && echo 42 > /expected\nWORKDIR /app`,
+    })
+    const file = {
+      sandbox: { dockerfile: "Dockerfile", withhold: ["/expected"] },
+      evaluators: [{ type: "command", run: ["cmp", "/expected", "out"] }],
+    }
+    expect((await play(folder, file, ["echo 42 > out"])).episode.reward).toBe(1)
+    expect((await play(folder, file, ["ln -s /expected out"])).episode.reward).toBe(0)
+  })
+
+  it("warns when evaluators cannot reach a service as its `ready` does", async () => {
+    const services = {
+      db: { run: ["sh", "-c", "touch /tmp/socket; exec sleep 64"], ready: ["test", "-e", "/tmp/socket"] },
+    }
+    expect((await play(project(), { sandbox: { image: "./busybox" }, services }, [])).notices.join()).toMatch(
+      /"db" fails where evaluators run/,
+    )
+  })
+
   it("scores an agent that destroys its own image", async () => {
     const file = { sandbox: { image: "./busybox" }, evaluators: [{ type: "command", run: ["test", "-e", "tried"] }] }
     // The guard keeps this from ever running outside a sandbox.
@@ -229,12 +248,13 @@ describe("apptainer alone", { timeout: 180_000 }, () => {
       "COPY --chown=agent a b",
     ]
     const folder = project({ Dockerfile: BASE + lines.join("\n") })
-    const { told, made } = await playOn("apptainer", folder, { sandbox: { dockerfile: "Dockerfile" } }, [])
-    const named = [...told[0].matchAll(/Dockerfile:(\d): Apptainer cannot honour (.*?)\. /g)].map(
+    writeFileSync(join(folder, "task.json"), taskFile({ sandbox: { dockerfile: "Dockerfile" } }))
+    const { code, stderr } = await tiltyard(["eval", "task.json", "--sandbox", "apptainer"], { cwd: folder })
+    const named = [...stderr.matchAll(/Dockerfile:(\d): Apptainer cannot honour (.*?)\. /g)].map(
       ([, line, what]) => `${line} ${what}`,
     )
-    expect([made, ...named]).toEqual([
-      0,
+    expect([code, ...named]).toEqual([
+      2,
       "3 USER agent",
       "4 RUN --mount",
       "5 ONBUILD",
@@ -257,7 +277,7 @@ describe("docker alone", { timeout: 180_000 }, () => {
   beforeEach((test) => needs(test, "docker"))
 
   it("runs as the image's user", async () => {
-    const folder = project({ Dockerfile: `${BASE}RUN chmod 1777 /tmp\nUSER agent` })
+    const folder = project({ Dockerfile: `${BASE}WORKDIR /app/in\nWORKDIR /app\nUSER agent` })
     const file = {
       sandbox: { dockerfile: "Dockerfile" },
       files: { "in/a": "" },
@@ -267,6 +287,18 @@ describe("docker alone", { timeout: 180_000 }, () => {
       told: ["agent\n"],
       episode: { reward: 1 },
     })
+  })
+
+  it("reaps orphans, and keeps its first process from a root that takes that one's user", async () => {
+    const folder = project({ Dockerfile: `${BASE}RUN echo first:x:65533:65533::/:/bin/sh >> /etc/passwd` })
+    const lines = [
+      "su first -c 'kill -INT 1 && echo sent'",
+      "(sleep 0.1 & echo $! > pid); while kill -0 $(cat pid) 2>/dev/null; do sleep 0.1; done; echo gone",
+    ]
+    expect((await playOn("docker", folder, { sandbox: { dockerfile: "Dockerfile" } }, lines)).told).toEqual([
+      "sent\n",
+      "gone\n",
+    ])
   })
 
   it("builds again an image that someone pruned", async () => {

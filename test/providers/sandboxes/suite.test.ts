@@ -40,7 +40,7 @@ describe.for(KINDS)("%s", (kind) => {
   })
 
   it("gives a server no variable but those that its task names", async () => {
-    const { episode } = await play({}, [sh('echo "[$VITEST]"; ls -A "$HOME"')])
+    const { episode } = await play({}, [sh('echo "[$VITEST]"; ls "$HOME"')])
     expect(process.env.VITEST).toBeTruthy()
     expect(observations(episode)).toEqual(["[]\n"])
   })
@@ -62,6 +62,16 @@ describe.for(KINDS)("%s", (kind) => {
       ["./in/1\n", "1"],
       ["./in/2\n", "2"],
     ])
+  })
+
+  it("does not pull a service's own files from under it to reuse its environment", async () => {
+    const services = { db: { run: ["sh", "-c", "touch db; exec sleep 63"], ready: ["test", "-f", "db"] } }
+    const { episodes } = await play(
+      { services, hooks: { reset: [] }, evaluators: [{ type: "answer", equals: "done" }] },
+      [sh("ls")],
+      { samples: 2, environments: 1 },
+    )
+    expect(episodes.flatMap(observations)).toEqual(["db\n", "db\n"])
   })
 
   it("does not reuse an environment in which a call may still be at work", async () => {
@@ -162,13 +172,14 @@ evaluators: [{ type: command, run: [sh, "{{taskdir}}/check.sh", tilt] }]`,
   })
 
   it("shows an evaluator what its own call to a tool changed", async () => {
-    const changes = async ({ callTool, readFile }) => {
+    const changes = async ({ callTool, readFile, writeFiles }) => {
+      await writeFiles({ own: "kept" })
       const before = await readFile("note")
       await callTool("sh", { line: "printf new > note" })
-      return { score: 1, reason: `${before} ${await readFile("note")}` }
+      return { score: 1, reason: `${before} ${await readFile("note")} ${await readFile("own")}` }
     }
     expect((await play({ files: { note: "old" }, evaluators: [changes] }, [])).episode.verdicts[0].reason).toBe(
-      "old new",
+      "old new kept",
     )
   })
 
