@@ -58,12 +58,14 @@ export const measureLeases = Effect.fnUntraced(function* (bare: ReadonlyArray<st
     median(times.map((round) => round[at] ?? Number.NaN)),
   )
 
-  const sustain = Effect.fnUntraced(function* (more: object) {
-    const { timed } = yield* open(
-      2 * SUSTAINED.atOnce,
+  const sustain = Effect.fnUntraced(function* (hooks: { readonly reset?: object }) {
+    const { timed, warmUp } = yield* open(
+      SUSTAINED.atOnce,
       { warm: SUSTAINED.atOnce },
-      { files: { note: "text" }, ...more },
+      { files: { note: "text" }, hooks },
     )
+    // Spares that are used once would be leases for free.
+    if (hooks.reset) yield* warmUp
     const began = performance.now()
     let leases = 0
     const client = Effect.repeat(timed, {
@@ -73,7 +75,7 @@ export const measureLeases = Effect.fnUntraced(function* (bare: ReadonlyArray<st
     return leases / ((performance.now() - began) / 1000)
   }, Effect.scoped)
   const freshPerSecond = yield* sustain({})
-  const resetPerSecond = yield* sustain({ hooks: { reset: { tool: CALL.name } } })
+  const resetPerSecond = yield* sustain({ reset: { tool: CALL.name } })
 
   const alive = yield* Effect.gen(function* () {
     const { firstReply } = yield* open(ALIVE, {})

@@ -105,7 +105,9 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
   const obtain = Effect.fnUntraced(function* (task: Task, key: string) {
     yield* countTaken
     while (true) {
-      const at = spares.findIndex(isOfKind(task, key))
+      const ofKind = spares.filter(isOfKind(task, key))
+      const best = ofKind.find(({ started }) => started.pollUnsafe()) ?? ofKind[0]
+      const at = best ? spares.indexOf(best) : -1
       // With none of this kind, the spare that has waited longest gives way if the budget is spent.
       const [spare] = at >= 0 ? spares.splice(at, 1) : spares.splice(0, Number(taken + spares.length > budget))
       if (!spare) return yield* create(task, key)
