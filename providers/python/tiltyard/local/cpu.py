@@ -20,4 +20,4 @@ def speed_up_decoding(model: torch.nn.Module) -> None:
     if torch.backends.mkl.is_available():
         for layer in model.modules():
             if type(layer) is torch.nn.Linear:
-                layer.forward = partial(_linear, layer)
+                layer.forward = partial(_linear, layer)  # type: ignore[method-assign]

@@ -46,7 +46,7 @@ class PaddedSampler:
         def padded(rows: list[list[int]]) -> Tensor:
             return torch.tensor([[0] * (width - len(row)) + row for row in rows], device=device)
 
-        self._model.generate(
+        self._model.generate(  # type: ignore[operator]  # A causal model has it from a mixin.
             input_ids=padded([each.prompt for each in batch]),
             attention_mask=padded([[1] * len(each.prompt) for each in batch]),
             max_new_tokens=max(each.max_tokens for each in batch),

@@ -93,7 +93,8 @@ class Policy:
             for name, module in self.model.named_modules():
                 if isinstance(module, LoraLayer):
                     base = weights[f"{name}.weight"]
-                    weights[f"{name}.weight"] = (base + module.get_delta_weight("default")).to("cpu", base.dtype)
+                    delta = module.get_delta_weight("default")  # type: ignore[attr-defined]  # Each kind has it.
+                    weights[f"{name}.weight"] = (base + delta).to("cpu", base.dtype)
         partial, previous = folder.with_suffix(".partial"), folder.with_suffix(".previous")
         self.model.save_pretrained(partial, state_dict=weights)
         self._shipped_generation.to_json_file(partial / "generation_config.json")
