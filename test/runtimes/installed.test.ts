@@ -1,10 +1,9 @@
-/** The installed package, on the system's Node. test/long runs the same command without the smaller settings. */
+/** The installed package, on the system's Node. test/long does it at full size, and from a git URL too. */
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { start, summaryOf } from "../support/cli.ts"
-import { installFrom, outside, sources } from "../support/installed.ts"
-import { needs } from "../support/machine.ts"
+import { installFrom, outside } from "../support/installed.ts"
 
 const files = {
   "small.yaml": "{ groups: 1, groupSize: 2, heldOutTasks: 2, warmStart: { steps: 1, batchSize: 1 } }",
@@ -12,9 +11,8 @@ const files = {
     console.log(typeof (await import(name)).rollout)`,
 }
 
-it.for(Object.keys(sources))("trains a step when installed from %s", { timeout: 900_000 }, async (source, test) => {
-  if (source === "a git URL") needs(test, "git")
-  const { project, command } = installFrom(source, files)
+it("trains a step when installed from npm pack", { timeout: 900_000 }, async () => {
+  const { project, command } = installFrom("npm pack", files)
   const options = { cwd: project, env: outside }
 
   const words = [command, "train", "--steps", "1", "--config", "small.yaml", "--json"]

@@ -18,7 +18,10 @@ export default {
   ],
 } satisfies TaskFile`
 
-const cases = Object.keys(runtimes).flatMap((runtime) => KINDS.map((kind) => [runtime, kind]))
+/** Between them, these two use all that the sandboxes ask of a runtime: processes and sockets. */
+const cases = Object.keys(runtimes).flatMap((runtime) =>
+  (runtime === "node" ? KINDS : ["process", "docker"]).map((kind) => [runtime, kind]),
+)
 
 describe.for(cases)("on %s, in %s", { timeout: 180_000 }, ([runtime, kind]) => {
   beforeEach((test) => needs(test, kind))

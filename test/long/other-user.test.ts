@@ -1,0 +1,5 @@
+import { it } from "vitest"
+import { passesAsNobody } from "../support/other-user.ts"
+
+it("confinement and limits hold for a user who is not root", (test) =>
+  passesAsNobody(test, "sandboxes/confinement.test", "sandboxes/limits.test"))
