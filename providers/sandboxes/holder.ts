@@ -18,6 +18,8 @@ export const startHolder = Effect.fnUntraced(function* (
   const holder = yield* spawn([...enter, "/bin/sh", "-c", script, "sh", ...args], {
     PATH: `${SYSTEM_PATH}:${process.env.PATH}`,
   })
+  // Killed, it would leave an orphan, and the wait for the system to reap that can take a second.
+  yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.andThen(holder.endInput, holder.exit), "1 second"))
   const ended = yield* lastWords(holder)
   const pid = yield* Stream.runHead(linesOf(holder.stdout))
   if (Option.isNone(pid)) return yield* environmentFault(`${enter[0]} ${yield* ended}`)

@@ -5,7 +5,8 @@ import { SYSTEM_PATH } from "../holder.ts"
 
 /**
  * Apptainer would mount a /proc whose settings anyone can write who is root outside. So the processes get their
- * namespace here, under a first process that they can neither signal nor trace.
+ * namespace here, under a first process that they can neither signal nor trace. Its own session keeps them from
+ * signalling the group outside.
  */
 const OWN_PROCESSES = (backstop: string) => `${backstop}
 for name in sys sysrq-trigger irq bus; do [ ! -e /proc/$name ] || mount --bind -o ro /proc/$name /proc/$name || exit; done
@@ -42,6 +43,7 @@ export function enter({ apptainer, root, settings, uid, env: { HOME, ...env }, b
         "--mount",
         "--mount-proc",
         "--kill-child",
+        "setsid",
         "/bin/sh",
         "-c",
         OWN_PROCESSES(backstop),
