@@ -11,7 +11,7 @@ export interface SettingsSource {
   readonly locate: Locate
 }
 
-export function parseSettings({ value, locate }: SettingsSource): Effect.Effect<Settings, BadInput> {
+function parseSettings({ value, locate }: SettingsSource): Effect.Effect<Settings, BadInput> {
   const parsed = Settings.safeParse(value ?? {}, parseOptions)
   if (parsed.success) return Effect.succeed(parsed.data)
   return new BadInput({ message: explain(problemsOf(parsed.error.issues), locate) })

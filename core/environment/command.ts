@@ -9,7 +9,7 @@ import type { Command, Process, Workplace } from "./sandbox.ts"
 export const KEPT_CHARACTERS = 2 ** 20
 
 /** Reads a stream to its end, and holds its last characters. */
-export function tailOf(stream: Stream.Stream<Uint8Array>, most: number) {
+function tailOf(stream: Stream.Stream<Uint8Array>, most: number) {
   let kept = ""
   const drain = Stream.runForEach(Stream.decodeText(stream), (text) =>
     Effect.sync(() => {

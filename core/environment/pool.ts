@@ -81,8 +81,9 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
   const isYoung = (entry: Entry) => Effect.map(Clock.currentTimeMillis, (now) => now < entry.expires)
 
   const refill = Effect.fnUntraced(function* (entry: Entry, environment: Environment, task: Task) {
-    if (entry.untouched !== filesOf(task)) yield* environment.refill(task.spec(environment.place))
-    entry.untouched = filesOf(task)
+    const files = filesOf(task)
+    if (entry.untouched !== files) yield* environment.refill(task.spec(environment.place))
+    entry.untouched = files
   }, Effect.isSuccess)
 
   const isFit = (entry: Entry, task: Task): Effect.Effect<boolean> =>
@@ -106,16 +107,15 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
     yield* countTaken
     while (true) {
       const ofKind = spares.filter(isOfKind(task, key))
-      const best = ofKind.find(({ started }) => started.pollUnsafe()) ?? ofKind[0]
-      const at = best ? spares.indexOf(best) : -1
-      // With none of this kind, the spare that has waited longest gives way if the budget is spent.
-      const [spare] = at >= 0 ? spares.splice(at, 1) : spares.splice(0, Number(taken + spares.length > budget))
-      if (!spare) return yield* create(task, key)
-      if (at >= 0 && (yield* Effect.onError(Effect.interruptible(isFit(spare, task)), () => destroy(spare))))
-        return spare
+      const spare = ofKind.find(({ started }) => started.pollUnsafe()) ?? ofKind[0]
+      if (!spare) break
+      spares.splice(spares.indexOf(spare), 1)
+      if (yield* Effect.onError(Effect.interruptible(isFit(spare, task)), () => destroy(spare))) return spare
       yield* destroy(spare)
-      if (at < 0) return yield* create(task, key)
     }
+    // With none of this kind, the spare that has waited longest gives way if the budget is spent.
+    if (taken + spares.length > budget) yield* Effect.forEach(spares.splice(0, 1), destroy)
+    return yield* create(task, key)
   })
 
   const oneAtATime = yield* Semaphore.make(1)

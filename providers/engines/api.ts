@@ -19,7 +19,7 @@ export const isContextFull = ({ status, message }: ApiError): boolean => status 
 const mayPass = ({ status }: ApiError): boolean => status === undefined || status === 429 || status >= 500
 
 /** Users give the address with or without its `/v1`. */
-export function apiUrl(address: string, route: string): URL {
+function apiUrl(address: string, route: string): URL {
   const url = new URL(address)
   const base = url.pathname.replace(/\/+$/, "")
   url.pathname = `${/\/v\d[^/]*(\/|$)/.test(base) ? base : `${base}/v1`}/${route}`

@@ -72,6 +72,9 @@ export const REMOVE_FOLDER = `rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; 
 
 export const removeFolder = (folder: string) => Effect.asVoid(runOnHost(["/bin/sh", "-c", REMOVE_FOLDER, "sh", folder]))
 
+export const bytesIn = (folder: string) =>
+  Effect.map(runOnHost(["du", "-sk", folder]), ({ stdout }) => Number.parseInt(stdout, 10) * 1024)
+
 export const sendLine = (process: Process, line: string): Effect.Effect<void> =>
   process.write(new TextEncoder().encode(`${line}\n`))
 

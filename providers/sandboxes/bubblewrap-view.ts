@@ -1,5 +1,15 @@
 /** The part of the host that one bubblewrapped command sees: the system and what it needs, read-only, less the answers. */
-import { exists, isFolder, isTooWide, isWithin, linkTarget, realPath, secretsAmong } from "./host-paths.ts"
+import {
+  coversFor,
+  exists,
+  isFolder,
+  isTooWide,
+  isWithin,
+  linkTarget,
+  outermost,
+  realPath,
+  secretsAmong,
+} from "./host-paths.ts"
 
 /** Not all of /etc: when Tiltyard runs as root, so do the sandbox's commands, as far as reading goes. */
 const ETC = `alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts resolv.conf localtime
@@ -25,21 +35,15 @@ export function hostView({ needs, mounts, hidden }: View): Array<string> {
     ...mounts,
   ]
   const all = [...new Set([...SYSTEM, ...wanted])].filter(exists)
-  const paths = [...new Set([...all, ...all.map(realPath)])]
-  const shown = paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)))
-
-  const covered = secretsAmong(wanted, hidden)
-  const covers = new Set<string>()
-  const args = shown.flatMap((path) => {
-    const real = realPath(path)
-    // A program finds its own files by where its link leads.
-    if (linkTarget(path)) return ["--symlink", real, path]
-    for (const secret of covered) if (isWithin(secret, real)) covers.add(path + secret.slice(real.length))
-    return ["--ro-bind", path, path]
-  })
-  const outermost = [...covers].filter((path) => ![...covers].some((other) => other !== path && isWithin(path, other)))
+  const shown = outermost([...all, ...all.map(realPath)])
+  const links = new Set(shown.filter(linkTarget))
+  const covers = coversFor(
+    shown.filter((path) => !links.has(path)),
+    secretsAmong(wanted, hidden),
+  )
   return [
-    ...args,
-    ...outermost.flatMap((path) => (isFolder(path) ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path])),
+    // A program finds its own files by where its link leads.
+    ...shown.flatMap((path) => (links.has(path) ? ["--symlink", realPath(path), path] : ["--ro-bind", path, path])),
+    ...covers.flatMap((path) => (isFolder(path) ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path])),
   ]
 }

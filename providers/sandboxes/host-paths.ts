@@ -25,6 +25,10 @@ export const linkTarget = (path: string): string | undefined =>
 
 export const isWithin = (path: string, folder: string): boolean => path === folder || path.startsWith(`${folder}/`)
 
+/** Each path that lies in none of the others, once. */
+export const outermost = (paths: ReadonlyArray<string>): Array<string> =>
+  [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(path, other)))
+
 /** Nearest first. */
 export const ancestors = (path: string): Array<string> =>
   dirname(path) === path ? [] : [dirname(path), ...ancestors(dirname(path))]
@@ -62,3 +66,12 @@ export const secretsAmong = (wanted: ReadonlyArray<string>, hidden: ReadonlyArra
     .filter(exists)
     .map(realPath)
     .filter((path) => !wanted.some((needed) => isWithin(realPath(needed), path)))
+
+/** What to cover where `shown` is mounted, by its path in the sandbox. */
+export function coversFor(shown: ReadonlyArray<string>, secrets: ReadonlyArray<string>): Array<string> {
+  const inside = shown.flatMap((mount) => {
+    const real = realPath(mount)
+    return secrets.filter((secret) => isWithin(secret, real)).map((secret) => mount + secret.slice(real.length))
+  })
+  return outermost(inside)
+}

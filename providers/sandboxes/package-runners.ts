@@ -12,7 +12,7 @@ const UVX_VALUED = `--from -w --with --with-editable --with-requirements -p --py
   --index --index-url --default-index --extra-index-url -f --find-links --prerelease --exclude-newer`.split(/\s+/)
 
 /** Splits a runner's words into its own options, the thing to run, and that thing's arguments. */
-export function splitRunner(words: ReadonlyArray<string>, valued: ReadonlyArray<string>) {
+function splitRunner(words: ReadonlyArray<string>, valued: ReadonlyArray<string>) {
   const options: Array<readonly [string, string]> = []
   const rest = [...words]
   while (rest[0]?.startsWith("-")) {

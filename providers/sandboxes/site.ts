@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import type { Limit, SandboxRequest } from "../../core/environment/sandbox.ts"
 import { describe, environmentFault } from "../../core/errors.ts"
-import { kill, runOnHost, spawn, type Variables } from "../host/spawn.ts"
+import { bytesIn, kill, spawn, type Variables } from "../host/spawn.ts"
 import { which } from "./host-paths.ts"
 import { clearAway, MARKER, startJanitor } from "./janitor.ts"
 import { makeCgroups } from "./limits/cgroups.ts"
@@ -64,9 +64,7 @@ export const makeSites = Effect.fnUntraced(function* (strays: boolean) {
       processes: ifPolled("processes", processes),
     })
 
-    const size = onHost(
-      Effect.map(runOnHost(["du", "-sk", folder]), ({ stdout }) => Number.parseInt(stdout, 10) * 1024),
-    )
+    const size = onHost(bytesIn(folder))
     let sizeAtFirst = Number.POSITIVE_INFINITY
     const noteSize = yield* Effect.cached(
       Effect.map(size, (bytes) => {

@@ -2,7 +2,7 @@
 import { join } from "node:path"
 import { packageRoot } from "../../providers/host/package-root.ts"
 
-export const RECIPES: ReadonlyArray<string> = ["quickstart"]
+const RECIPES: ReadonlyArray<string> = ["quickstart"]
 
 export function findRecipe(name: unknown): { readonly task: string; readonly settings: string } | undefined {
   if (typeof name !== "string" || !RECIPES.includes(name)) return undefined

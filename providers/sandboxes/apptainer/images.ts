@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as z from "zod"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { installStep } from "../../host/installs.ts"
-import { removeFolder, runOnHost } from "../../host/spawn.ts"
+import { bytesIn, removeFolder, runOnHost } from "../../host/spawn.ts"
 import { fromOci, type ImageConfig, OciConfig } from "../containers/container.ts"
 import { credentialsFor, registryOf } from "../containers/credentials.ts"
 import { baseImages } from "../containers/dockerfile.ts"
@@ -44,8 +44,7 @@ export function apptainerImages(apptainer: string, mostBytes: number) {
       .hold(recipe, `the image ${name}`, (folder) =>
         Effect.gen(function* () {
           const config = yield* make(folder)
-          const { stdout } = yield* runOnHost(["du", "-sk", folder])
-          return { name, config, bytes: Number.parseInt(stdout, 10) * 1024 }
+          return { name, config, bytes: yield* bytesIn(folder) }
         }).pipe(Effect.mapError(({ message }) => environmentFault(`The image ${name} cannot be had: ${message}`))),
       )
       .pipe(Effect.map(({ folder, config }): FolderImage => ({ root: join(folder, "root"), config })))

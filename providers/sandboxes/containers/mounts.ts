@@ -1,6 +1,6 @@
 import { resolve } from "node:path"
 import type { SandboxRequest } from "../../../core/environment/sandbox.ts"
-import { isFolder, isWithin, realPath, secretsAmong } from "../host-paths.ts"
+import { coversFor, isFolder, secretsAmong } from "../host-paths.ts"
 
 export interface Mount {
   readonly path: string
@@ -16,11 +16,9 @@ export function mountsOf({ folder, mounts = [], hidden }: SandboxRequest): Array
     shown,
     hidden.map((path) => resolve(folder, path)),
   )
-  const inside = shown.flatMap((mount) =>
-    secrets.filter((path) => isWithin(path, realPath(mount))).map((path) => mount + path.slice(realPath(mount).length)),
-  )
-  const outermost = [...new Set(inside)].filter(
-    (path) => !inside.some((other) => other !== path && isWithin(path, other)),
-  )
-  return [...shown, ...outermost].map((path, at) => ({ path, isFolder: isFolder(path), covered: at >= shown.length }))
+  return [...shown, ...coversFor(shown, secrets)].map((path, at) => ({
+    path,
+    isFolder: isFolder(path),
+    covered: at >= shown.length,
+  }))
 }

@@ -10,7 +10,7 @@ const HEADER_BYTES = 8
 const STDERR = 2
 
 /** Each frame has a header that gives its stream and its length. No frame is held whole. */
-export function makeUnframer() {
+function makeUnframer() {
   let header = Buffer.alloc(0)
   let [isError, left] = [false, 0]
   return function* (chunk: Uint8Array): Generator<{ isError: boolean; bytes: Uint8Array }> {
