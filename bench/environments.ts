@@ -12,6 +12,7 @@ import { canStartDocker, startDocker } from "../test/support/daemon.ts"
 import { makeNodeImage } from "../test/support/image.ts"
 import { BARE } from "./bare.ts"
 import { measureLeases } from "./leases.ts"
+import { printRow, printTitles } from "./table.ts"
 
 const DOCKER_IMAGE = "tiltyard-bench"
 
@@ -53,10 +54,18 @@ const dockerWith = Effect.fnUntraced(function* (root: string) {
 const main = Effect.gen(function* () {
   const { root, onHost, inImage } = yield* setUp
   const named = process.argv.slice(2)
-  console.log(
-    "| Provider | Bare | Cold | Cold ÷ bare | Cold's target | Warm | Cold ÷ warm | Fresh leases/s | Reset leases/s | Alive |",
-  )
-  console.log(`|${"---|".repeat(10)}`)
+  printTitles([
+    "Provider",
+    "Bare",
+    "Cold",
+    "Cold ÷ bare",
+    "Cold's target",
+    "Warm",
+    "Cold ÷ warm",
+    "Fresh leases/s",
+    "Reset leases/s",
+    "Alive",
+  ])
   for (const [kind, bare] of Object.entries(BARE).filter(([kind]) => named.length === 0 || named.includes(kind))) {
     const opened = Effect.gen(function* () {
       const image = kind === "docker" ? yield* dockerWith(root) : kind === "apptainer" ? root : undefined
@@ -84,7 +93,7 @@ const main = Effect.gen(function* () {
         alive,
       ]
     })
-    console.log(`| ${(yield* Effect.scoped(row)).join(" | ")} |`)
+    printRow(yield* Effect.scoped(row))
   }
 })
 

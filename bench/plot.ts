@@ -1,4 +1,4 @@
-/** Draws learning curves as an SVG: training reward on the left, held-out success on the right. */
+/** Draws the benchmarks' plots as SVG. */
 import type { StepRecord } from "../core/run/record.ts"
 import type { HeldOutScore } from "../core/run/summary.ts"
 
@@ -11,6 +11,10 @@ export interface Curve {
 const COLOURS = ["#0072b2", "#009e73", "#d55e00", "#777777"]
 const [WIDTH, HEIGHT] = [320, 200]
 
+const gridLine = (y: number, value: number): string =>
+  `<path d="M0 ${y}H${WIDTH}" stroke="#ddd"/><text x="-10" y="${y + 4}" text-anchor="end">${value}</text>`
+
+/** Training reward on the left, and held-out success on the right. */
 export function plotCurves(curves: ReadonlyArray<Curve>): string {
   const steps = Math.max(...curves.flatMap(({ heldOut }) => heldOut.map(({ step }) => step)))
   const x = (step: number) => Math.round((step / steps) * WIDTH)
@@ -20,10 +24,7 @@ export function plotCurves(curves: ReadonlyArray<Curve>): string {
 
   const panel = (left: number, title: string, draw: (curve: Curve, index: number) => Array<string>) => [
     `<g transform="translate(${left} 36)"><text y="-16" font-weight="bold">${title}</text>`,
-    ...[0, 0.25, 0.5, 0.75, 1].map(
-      (value) =>
-        `<path d="M0 ${y(value)}H${WIDTH}" stroke="#ddd"/><text x="-10" y="${y(value) + 4}" text-anchor="end">${value}</text>`,
-    ),
+    ...[0, 0.25, 0.5, 0.75, 1].map((value) => gridLine(y(value), value)),
     ...[0, steps / 2, steps].map(
       (step) => `<text x="${x(step)}" y="${HEIGHT + 18}" text-anchor="middle">step ${Math.round(step)}</text>`,
     ),
@@ -49,5 +50,27 @@ export function plotCurves(curves: ReadonlyArray<Curve>): string {
       ({ label }, index) => `<text x="${46 + 90 * index}" y="282" fill="${COLOURS[index]}">━ ${label}</text>`,
     ),
     "</svg>\n",
+  ].join("\n")
+}
+
+/** Episodes a second against run workers, under lines for the untuned rollout and the computed limit. */
+export function plotSweep(points: ReadonlyArray<readonly [number, number]>, untuned: number, limit: number): string {
+  const most = Math.max(...points.map(([workers]) => workers))
+  const x = (workers: number) => Math.round((workers / most) * WIDTH)
+  const y = (perSecond: number) => Math.round((1 - perSecond / Math.ceil(limit)) * HEIGHT)
+  const level = (value: number, label: string, colour: string | undefined, lift: number) =>
+    `<path d="M0 ${y(value)}H${WIDTH}" stroke="${colour}" stroke-dasharray="4"/><text x="${WIDTH + 8}" y="${y(value) + lift}" fill="${colour}">${label}</text>`
+  const title = "Simulated episodes a second, with 24 acquiring and 120 alive"
+  return [
+    '<svg xmlns="http://www.w3.org/2000/svg" width="470" height="285" font-family="sans-serif" font-size="12">',
+    `<title>${title}</title><rect width="470" height="285" fill="white"/>`,
+    `<g transform="translate(36 36)"><text y="-16" font-weight="bold">${title}</text>`,
+    ...Array.from({ length: Math.ceil(limit) + 1 }, (_, value) => gridLine(y(value), value)),
+    ...points.map(([workers]) => `<text x="${x(workers)}" y="${HEIGHT + 18}" text-anchor="middle">${workers}</text>`),
+    `<text x="${WIDTH / 2}" y="${HEIGHT + 38}" text-anchor="middle">run workers</text>`,
+    level(limit, "computed limit", COLOURS[3], -4),
+    level(untuned, "untuned", COLOURS[1], 10),
+    `<polyline fill="none" stroke="${COLOURS[0]}" stroke-width="2" points="${points.map(([workers, value]) => `${x(workers)},${y(value)}`).join(" ")}"/>`,
+    "</g></svg>\n",
   ].join("\n")
 }

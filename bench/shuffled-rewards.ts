@@ -8,23 +8,24 @@ import type { Batch } from "../core/training/batch.ts"
 import { train } from "../core/training/train.ts"
 import { Trainer } from "../core/training/trainer.ts"
 import { openTerminal } from "../runtimes/cli/terminal.ts"
-import { openTraining, prepareJob } from "../runtimes/jobs.ts"
+import { openTraining } from "../runtimes/jobs.ts"
 import { platform } from "../runtimes/platform.ts"
+import { prepareJob } from "../runtimes/prepare-job.ts"
 
 /** Rewards here are 0 or 1, so a group is in the batch whole or not at all, and this equals shuffling them first. */
-function shuffleWithinGroups({ rows, tokens }: Batch): Batch {
+function shuffleWithinGroups({ rows }: Batch): Batch {
   const mixed = [...Map.groupBy(rows, ({ group }) => group)].flatMap(([group, members]) => {
     const scores = shuffled(members, deriveSeed(group)).map(({ reward, advantage }) => ({ reward, advantage }))
     return members.map((row, index) => ({ ...row, ...scores[index] }))
   })
-  return { rows: mixed, tokens }
+  return { rows: mixed }
 }
 
 const control = Effect.fnUntraced(function* (value: SettingsInput) {
-  const job = yield* prepareJob("quickstart", { value, locate: () => "options" })
+  const job = yield* prepareJob("quickstart", { own: { value, locate: () => "options" } })
   return yield* train(job.taskSet, job.settings).pipe(
     Effect.updateService(Trainer, (trainer) =>
-      Trainer.of({ ...trainer, reinforce: (batch, options) => trainer.reinforce(shuffleWithinGroups(batch), options) }),
+      Trainer.of({ ...trainer, reinforce: (batch, ...rest) => trainer.reinforce(shuffleWithinGroups(batch), ...rest) }),
     ),
     Effect.provideContext(yield* openTraining(job)),
   )

@@ -1,6 +1,11 @@
 /** What a run says while it works. Nothing depends on anyone listening. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { EngineLoad } from "./episode/engine.ts"
+import type { Stop } from "./episode/episode.ts"
+import type { Limits } from "./rollout/controller.ts"
+import type { Place, Readings } from "./rollout/usage.ts"
+import type { StepRecord } from "./run/record.ts"
 
 export type Stage = "acquire" | "run" | "evaluate"
 
@@ -13,9 +18,18 @@ export type ProgressEvent =
   | { readonly type: "detail"; readonly text: string }
   | { readonly type: "stages"; readonly episodes: Readonly<Record<Stage, number>> }
   | { readonly type: "tokens"; readonly count: number }
-  | { readonly type: "episode"; readonly reward: number | null }
+  | { readonly type: "episode"; readonly reward: number | null; readonly stop: Stop }
+  /** Once a second: the rollout's limits, what is in each place now, and its totals. */
+  | {
+      readonly type: "load"
+      readonly limits: Limits
+      readonly episodes: Readonly<Record<Place, number>>
+      readonly environments: number
+      readonly engine: EngineLoad | undefined
+      readonly totals: Readings
+    }
   | { readonly type: "warmStart"; readonly step: number; readonly steps: number; readonly loss: number }
-  | { readonly type: "step"; readonly step: number; readonly steps: number; readonly reward: number | null }
+  | ({ readonly type: "step"; readonly steps: number } & StepRecord)
   | {
       readonly type: "heldOut"
       readonly step: number

@@ -8,7 +8,8 @@ import type { Task } from "../core/task/task.ts"
 import { fetchModel } from "../providers/engines/local-worker.ts"
 import { tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
 import { cacheFolder } from "../providers/host/installs.ts"
-import { type Job, sandboxesFor } from "./jobs.ts"
+import { sandboxesFor } from "./jobs.ts"
+import type { Job } from "./prepare-job.ts"
 
 const AT_ONCE = 4
 

@@ -6,9 +6,10 @@ import type { BadInput, RunFailed } from "../core/errors.ts"
 import type { ExportedEpisode } from "../core/run/record.ts"
 import type { SettingsInput } from "../core/run/settings.ts"
 import type { EvalSummary, TrainSummary } from "../core/run/summary.ts"
-import { evalJob, prepareJob, rolloutJob, type Tasks, trainJob } from "./jobs.ts"
+import { evalJob, rolloutJob, trainJob } from "./jobs.ts"
 import { platform } from "./platform.ts"
-import { readEpisodes } from "./run-folder.ts"
+import { prepareJob, type Tasks } from "./prepare-job.ts"
+import { readEpisodes } from "./run/reading.ts"
 
 export { Progress } from "../core/progress.ts"
 
@@ -17,17 +18,17 @@ export type Options = SettingsInput & {
   readonly config?: string
 }
 
-const prepare = (tasks: Tasks, { config, ...value }: Options) =>
-  prepareJob(tasks, { value, locate: () => "options" }, config)
+const prepare = (tasks: Tasks, { config, ...value }: Options, command?: "train" | "eval") =>
+  prepareJob(tasks, { own: { value, locate: () => "options" }, config, command })
 
 export const train = (
   tasks: Tasks = "quickstart",
   options: Options = {},
 ): Effect.Effect<TrainSummary, BadInput | RunFailed> =>
-  prepare(tasks, options).pipe(Effect.flatMap(trainJob), Effect.provide(platform))
+  prepare(tasks, options, "train").pipe(Effect.flatMap(trainJob), Effect.provide(platform))
 
 export const evaluate = (tasks: Tasks, options: Options = {}): Effect.Effect<EvalSummary, BadInput | RunFailed> =>
-  prepare(tasks, options).pipe(Effect.flatMap(evalJob), Effect.provide(platform))
+  prepare(tasks, options, "eval").pipe(Effect.flatMap(evalJob), Effect.provide(platform))
 
 /** Scored episodes as they end, with their tokens in typed arrays. Nothing is stored. */
 export const rollout = (tasks: Tasks, options: Options = {}): Stream.Stream<Episode, BadInput | RunFailed> =>

@@ -6,7 +6,7 @@ import type { BadInput, RunFailed } from "../core/errors.ts"
 import { choose } from "../core/problems.ts"
 import type { Settings } from "../core/run/settings.ts"
 import { localEngine } from "../providers/engines/local.ts"
-import { startWorker } from "../providers/engines/local-worker.ts"
+import { startSamplers } from "../providers/engines/local-worker.ts"
 import { openaiEngine } from "../providers/engines/openai.ts"
 import { vllmEngine } from "../providers/engines/vllm.ts"
 import type { Platform } from "./platform.ts"
@@ -14,7 +14,7 @@ import type { Platform } from "./platform.ts"
 type Open = (settings: Settings) => Effect.Effect<Engine["Service"], BadInput | RunFailed, Platform | Scope.Scope>
 
 const engines: Record<string, Open> = {
-  local: (settings) => Effect.flatMap(startWorker(settings, false), localEngine),
+  local: (settings) => Effect.flatMap(startSamplers(settings), localEngine),
   vllm: vllmEngine,
   openai: openaiEngine,
 }

@@ -5,7 +5,7 @@ import { Progress, type ProgressEvent } from "../core/progress.ts"
 import { type ExportedEpisode, exportEpisode } from "../core/run/record.ts"
 import type { EvalSummary, TrainSummary } from "../core/run/summary.ts"
 import * as Tiltyard from "./effect.ts"
-import type { Tasks } from "./jobs.ts"
+import type { Tasks } from "./prepare-job.ts"
 
 export type { Message } from "../core/episode/messages.ts"
 export { BadInput, RunFailed } from "../core/errors.ts"

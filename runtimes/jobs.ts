@@ -1,5 +1,6 @@
 /** Wires tasks, settings and providers to the core. The command line and the library both come through here. */
 import { resolve } from "node:path"
+import * as Arr from "effect/Array"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -8,49 +9,28 @@ import { Pool } from "../core/environment/pool.ts"
 import { Sandboxes } from "../core/environment/sandbox.ts"
 import { Engine } from "../core/episode/engine.ts"
 import { BadInput } from "../core/errors.ts"
-import { notify, report } from "../core/progress.ts"
+import { notify, Progress } from "../core/progress.ts"
+import { Machine } from "../core/rollout/machine.ts"
 import { requestsFor } from "../core/rollout/request.ts"
 import { rollout } from "../core/rollout/rollout.ts"
 import { evaluate, tasksToEvaluate } from "../core/run/evaluate.ts"
 import { FORMAT_VERSION, type Manifest } from "../core/run/record.ts"
 import { RunStore } from "../core/run/run-store.ts"
-import type { Settings } from "../core/run/settings.ts"
-import type { TaskFile } from "../core/task/schema.ts"
-import type { TaskSet } from "../core/task/task.ts"
 import { planTraining } from "../core/training/plan.ts"
 import { train } from "../core/training/train.ts"
 import { Trainer } from "../core/training/trainer.ts"
+import { withoutKeys } from "../providers/engines/api.ts"
 import { localEngine } from "../providers/engines/local.ts"
-import { DEFAULT_MODEL, startWorker } from "../providers/engines/local-worker.ts"
+import { startTraining } from "../providers/engines/local-worker.ts"
+import { linuxMachine } from "../providers/host/machine.ts"
 import { localTrainer } from "../providers/trainers/local.ts"
-import { loadTasks } from "../tasks/load.ts"
-import { findRecipe } from "../tasks/recipes/index.ts"
 import { openEngine } from "./engines.ts"
-import { createRun, RUNS, requireFree } from "./run-folder.ts"
+import { serveMetrics } from "./metrics.ts"
+import type { Job } from "./prepare-job.ts"
+import { digestOfRows } from "./run/finding.ts"
+import { openStore } from "./run/store.ts"
 import { openSandboxes } from "./sandboxes.ts"
-import { resolveSettings, type SettingsSource } from "./settings.ts"
-
-/** A task file's path, a recipe's name, or a task file's contents. */
-export type Tasks = string | TaskFile
-
-export interface Job {
-  readonly taskSet: TaskSet
-  readonly settings: Settings
-}
-
-/** Reads and checks all that the user gave. Nothing is started or written. */
-export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, own: SettingsSource, config?: string) {
-  const recipe = findRecipe(tasks)
-  const resolved = yield* resolveSettings([recipe?.settings ?? [], config ?? []].flat(), own)
-  const settings = resolved.engine === "local" ? { ...resolved, model: resolved.model ?? DEFAULT_MODEL } : resolved
-  if (settings.engine === "local" && settings.engineUrl) {
-    return yield* new BadInput({ message: "--engine-url needs --engine vllm or --engine openai." })
-  }
-  if (settings.out) yield* requireFree(settings.out)
-  yield* report({ type: "phase", name: "reading the tasks" })
-  const taskSet = yield* loadTasks(recipe?.task ?? tasks, [RUNS, settings.out ?? RUNS])
-  return { taskSet, settings } satisfies Job
-})
+import { exportSpans } from "./spans.ts"
 
 export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: Job) {
   const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys)
@@ -62,29 +42,53 @@ export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: 
   return refused.length > 0 ? yield* new BadInput({ message: refused.join("\n") }) : sandboxes
 })
 
-export const openPool = Effect.fnUntraced(function* (job: Job) {
+/** Where nothing finds out how many fit. */
+export const FIXED_ENVIRONMENTS = 32
+
+export const openPool = Effect.fnUntraced(function* (job: Job, environments: number | undefined) {
   const { settings } = job
   const sandboxes = yield* sandboxesFor(job)
   const pool = yield* Layer.build(
-    Layer.provide(Pool.layer(settings.environments, settings), Layer.succeed(Sandboxes, sandboxes)),
+    Layer.provide(Pool.layer(environments, settings), Layer.succeed(Sandboxes, sandboxes)),
   )
   return Context.add(pool, Sandboxes, sandboxes)
 })
 
-const openRun = Effect.fnUntraced(function* (command: Manifest["command"], { taskSet, settings }: Job) {
+const openRun = Effect.fnUntraced(function* (command: Manifest["command"], { taskSet, settings, resumes }: Job) {
   const { kind, confines } = yield* Sandboxes
-  // A URL's user and query are where a key would be.
-  const url = settings.engineUrl ? new URL(settings.engineUrl) : undefined
-  const store = yield* createRun({
+  const { engineUrl: url } = settings
+  const store = yield* openStore({
     formatVersion: FORMAT_VERSION,
     command,
     startedAt: new Date().toISOString(),
     tasks: taskSet.name,
-    settings: url ? { ...settings, engineUrl: url.origin + url.pathname } : settings,
+    settings: { ...settings, engineUrl: url && (typeof url === "string" ? withoutKeys(url) : url.map(withoutKeys)) },
     isolation: { sandbox: kind, confined: confines, sharedServers: taskSet.sharedServers },
+    rows: digestOfRows(taskSet),
+    ...(resumes && { earlier: historyOf(resumes.manifest) }),
   })
-  yield* notify(`Recording to ${store.folder}`)
+  const { checkpoint, open } = store.past
+  const from = command === "eval" ? `with ${open.ids.size} episodes done` : `from step ${checkpoint?.step ?? 0}`
+  yield* notify(resumes ? `Resuming ${store.folder} ${from}` : `Recording to ${store.folder}`)
   return store
+})
+
+const historyOf = ({ earlier = [], startedAt, settings, isolation }: Manifest) => [
+  ...earlier,
+  { startedAt, settings, isolation },
+]
+
+/** The pool, and what watches it and the machine. */
+const openStages = Effect.fnUntraced(function* (job: Job) {
+  const { host, metricsPort, environments } = job.settings
+  const machine = linuxMachine()
+  const spans = yield* exportSpans
+  const progress = metricsPort === undefined ? yield* Progress : yield* serveMetrics(host, metricsPort)
+  const pool = yield* openPool(job, environments ?? (machine ? undefined : FIXED_ENVIRONMENTS))
+  return Context.merge(pool, spans).pipe(
+    Context.add(Machine, machine ?? Machine.defaultValue()),
+    Context.add(Progress, progress),
+  )
 })
 
 /** All the services that `train` needs, for as long as the scope lasts. */
@@ -92,20 +96,20 @@ export const openTraining = Effect.fnUntraced(function* (job: Job) {
   if (job.settings.engine !== "local") {
     return yield* new BadInput({ message: "--engine: the local trainer trains only the local engine's model." })
   }
-  yield* planTraining(job.taskSet, job.settings)
-  const pool = yield* openPool(job)
-  const worker = yield* startWorker(job.settings, true)
-  return pool.pipe(
-    Context.add(Engine, yield* localEngine(worker)),
-    Context.add(Trainer, localTrainer(worker)),
-    Context.add(RunStore, yield* Effect.provideContext(openRun("train", job), pool)),
+  yield* planTraining(job.taskSet, job.settings, job.resumes?.step)
+  const stages = yield* openStages(job)
+  const { trainer, followers } = yield* startTraining(job.settings)
+  return stages.pipe(
+    Context.add(Engine, yield* localEngine(Arr.isReadonlyArrayNonEmpty(followers) ? followers : [trainer])),
+    Context.add(Trainer, localTrainer(trainer, followers)),
+    Context.add(RunStore, yield* Effect.provideContext(openRun("train", job), stages)),
   )
 })
 
 const openRollout = Effect.fnUntraced(function* (job: Job) {
   const tasks = yield* tasksToEvaluate(job.taskSet, job.settings)
-  const pool = yield* openPool(job)
-  return { tasks, services: Context.add(pool, Engine, yield* openEngine(job.settings)) }
+  const stages = yield* openStages(job)
+  return { tasks, services: Context.add(stages, Engine, yield* openEngine(job.settings)) }
 })
 
 export const trainJob = Effect.fnUntraced(function* (job: Job) {

@@ -1,4 +1,4 @@
-/** Joins a run's settings: the caller's own win over a config file's, and those over a recipe's. */
+/** Joins a run's settings: the caller's own win over a config file's, and those over a recipe's or a resumed run's. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { BadInput } from "../core/errors.ts"
@@ -17,11 +17,14 @@ function parseSettings({ value, locate }: SettingsSource): Effect.Effect<Setting
   return new BadInput({ message: explain(problemsOf(parsed.error.issues), locate) })
 }
 
-export const resolveSettings = Effect.fnUntraced(function* (files: ReadonlyArray<string>, own: SettingsSource) {
-  const sources = [...(yield* Effect.forEach(files, (file) => readDocument(file))), own]
+export const readSettings = (file: string | undefined) =>
+  Effect.forEach(file === undefined ? [] : [file], (each) => readDocument(each))
+
+/** Later ones win. */
+export const resolveSettings = Effect.fnUntraced(function* (sources: ReadonlyArray<SettingsSource>) {
   // Each is checked alone, so that an error names the place that it came from.
   yield* Effect.forEach(sources, parseSettings)
-  return yield* parseSettings({ ...own, value: sources.map(({ value }) => value).reduce(merge, {}) })
+  return yield* parseSettings({ value: sources.map(({ value }) => value).reduce(merge, {}), locate: () => "settings" })
 })
 
 function merge(under: unknown, over: unknown): unknown {

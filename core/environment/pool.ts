@@ -29,6 +29,12 @@ export class Pool extends Context.Service<
   Pool,
   {
     readonly budget: number
+    /** Whether the budget was given. If not, it is only a ceiling, under which a rollout finds what fits. */
+    readonly chosen: boolean
+    /** How many environments are up, lent or spare. */
+    started(): number
+    /** Keeps no spare that would make more than this many alive. */
+    keepWithin(environments: number): void
     /** `onSharedEffect` hears of each call that may have changed a shared server. */
     lease(task: Task, onSharedEffect?: () => void): Effect.Effect<Lease, Fault, Scope.Scope>
     /** Starts the spares of this task's kind ahead of its first lease, and waits until they are ready. */
@@ -36,7 +42,7 @@ export class Pool extends Context.Service<
   }
 >()("tiltyard/Pool") {
   /** Tasks that need a sandbox get it from the `Sandboxes` service given to this layer. */
-  static readonly layer = (environments: number, options: PoolOptions = {}): Layer.Layer<Pool> =>
+  static readonly layer = (environments?: number, options: PoolOptions = {}): Layer.Layer<Pool> =>
     Layer.effect(Pool, makePool(environments, options))
 }
 
@@ -54,20 +60,36 @@ const destroy = ({ scope, started }: Entry) => Effect.andThen(Fiber.interrupt(st
 
 const filesOf = (task: Task): string => JSON.stringify([task.spec().files])
 
-const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAgeSeconds = 3600 }: PoolOptions) {
+const CEILING = 1024
+
+const makePool = Effect.fnUntraced(function* (given: number | undefined, options: PoolOptions) {
+  const { warm = 0, maxAgeSeconds = 3600 } = options
+  const budget = given ?? CEILING
   const services = yield* Effect.context()
   const slots = yield* Semaphore.make(budget)
   const pace = makePace()
   /** Ready or still starting, with the one that has waited longest first. */
   const spares: Array<Entry> = []
   let taken = 0
+  let room = budget
+  let started = 0
   yield* Effect.addFinalizer(() => Effect.forEach(spares.splice(0), destroy, { concurrency: 8 }))
   const background = yield* Scope.fork(yield* Effect.scope)
+
+  const countStarted = Effect.acquireRelease(
+    Effect.sync(() => started++),
+    () => Effect.sync(() => started--),
+  )
 
   const create = Effect.fnUntraced(function* (task: Task, key: string): Effect.fn.Return<Entry> {
     const scope = yield* Scope.make()
     const expires = (yield* Clock.currentTimeMillis) + maxAgeSeconds * 1000
-    const starting = provision(task).pipe(Scope.provide(scope), Effect.provideContext(services), Effect.interruptible)
+    const starting = provision(task).pipe(
+      Effect.tap(countStarted),
+      Scope.provide(scope),
+      Effect.provideContext(services),
+      Effect.interruptible,
+    )
     return {
       origin: task.origin,
       key,
@@ -114,17 +136,17 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
       yield* destroy(spare)
     }
     // With none of this kind, the spare that has waited longest gives way if the budget is spent.
-    if (taken + spares.length > budget) yield* Effect.forEach(spares.splice(0, 1), destroy)
+    if (taken + spares.length > room) yield* Effect.forEach(spares.splice(0, 1), destroy)
     return yield* create(task, key)
   })
 
   const oneAtATime = yield* Semaphore.make(1)
   const topUp = Effect.fnUntraced(
     function* (task: Task, key: string) {
-      while (spares.filter(isOfKind(task, key)).length < warm && taken + spares.length < budget) {
+      while (spares.filter(isOfKind(task, key)).length < warm && taken + spares.length < room) {
         const entry = yield* create(task, key)
         // A lease may have come in between.
-        if (taken + spares.length < budget) spares.push(entry)
+        if (taken + spares.length < room) spares.push(entry)
         else yield* destroy(entry)
       }
     },
@@ -132,15 +154,20 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
     oneAtATime.withPermit,
   )
 
-  const retireOldest = Effect.gen(function* () {
+  /** Destroys the spares that are too old, or too many. */
+  const retire = Effect.gen(function* () {
     yield* slots.takeScoped(1)
     const now = yield* Clock.currentTimeMillis
-    const at = spares.findIndex(({ expires }) => expires <= now)
+    const at = spares.findIndex(({ expires }) => expires <= now || taken + spares.length > room)
     if (at < 0) return false
     yield* Effect.uninterruptible(Effect.flatMap(countTaken, () => Effect.forEach(spares.splice(at, 1), destroy)))
     return true
   }).pipe(Effect.scoped, Effect.repeat({ while: (retired) => retired }))
-  yield* Effect.forkIn(Effect.forever(Effect.delay(retireOldest, Math.max(1000, maxAgeSeconds * 100))), background)
+  yield* Effect.forkIn(Effect.forever(Effect.delay(retire, "1 second")), background)
+
+  function keepWithin(environments: number): void {
+    room = Math.min(budget, environments)
+  }
 
   const lease = Effect.fnUntraced(function* (task: Task, onSharedEffect: () => void = () => {}) {
     const key = environmentKey(task, task.spec())
@@ -187,7 +214,7 @@ const makePool = Effect.fnUntraced(function* (budget: number, { warm = 0, maxAge
     for (const exit of exits) if (!Exit.hasInterrupts(exit)) yield* exit
   })
 
-  return Pool.of({ budget, lease, warmUp })
+  return Pool.of({ budget, chosen: given !== undefined, started: () => started, keepWithin, lease, warmUp })
 })
 
 /** After the score is in, a hook's failure costs the environment and not the episode. */

@@ -24,11 +24,19 @@ export interface Player {
   readonly seed: number
 }
 
+/** Sees each of the episode's waits. */
+export interface Meter {
+  atEngine<A, E>(turn: Effect.Effect<A, E>): Effect.Effect<A, E>
+  /** `tool` is the first of the turn's calls that exists. */
+  atTools<A, E>(tool: string, calls: Effect.Effect<A, E>): Effect.Effect<A, E>
+  onTokens(count: number): void
+}
+
 export const play = Effect.fnUntraced(function* (
   lease: Lease,
   { engine, sampling, seed }: Player,
   transcript: Transcript,
-  onWait: (what: string) => void,
+  meter: Meter,
 ): Effect.fn.Return<Stop, Fault> {
   const { instruction, limits } = lease.spec
   const tools = [...lease.tools.values()]
@@ -40,22 +48,23 @@ export const play = Effect.fnUntraced(function* (
   let secondsLeft = limits.seconds
   let observations: Array<Observation> = []
   for (let turns = 0; turns < limits.turns; turns++) {
-    onWait("the engine")
-    const turn = yield* conversation.next(observations)
+    const turn = yield* meter.atEngine(conversation.next(observations))
     if (turn === null) return "token_limit"
+    meter.onTokens(turn.tokens)
     const { content, tool_calls: calls = [] } = turn.reply
     transcript.messages.push(turn.reply)
     transcript.answer = content.trim()
     if (turn.cutShort) return "token_limit"
     if (calls.length === 0) return "answered"
 
-    onWait(`the tool ${calls.map((call) => call.function.name).find((name) => lease.tools.has(name))}`)
+    const tool = calls.map((call) => call.function.name).find((name) => lease.tools.has(name)) ?? "unknown"
     const seconds = Math.min(limits.toolSeconds, secondsLeft)
-    const results = yield* Effect.forEach(
+    const answering = Effect.forEach(
       calls,
       (call, position) => Effect.map(answerCall(lease, call, position, seconds), (result) => ({ ...result, call })),
       { concurrency: "unbounded" },
     )
+    const results = yield* meter.atTools(tool, answering)
     observations = results.map(({ call, text, isError }) => ({
       role: "tool",
       tool_call_id: call.id,

@@ -1,7 +1,6 @@
 /** One episode's side of an engine: it asks for turns within a budget of tokens, and keeps what they cost. */
 import * as Effect from "effect/Effect"
 import { describe, engineFault, type Fault } from "../errors.ts"
-import { report } from "../progress.ts"
 import { deriveSeed } from "../random.ts"
 import type { ChatEngine, Generation, Sampling, TokenEngine } from "./engine.ts"
 import { Ledger, type Sequence } from "./ledger.ts"
@@ -19,6 +18,8 @@ export interface Opening {
 export interface Turn {
   readonly reply: Reply
   readonly cutShort: boolean
+  /** How many were sampled. */
+  readonly tokens: number
 }
 
 export interface Conversation {
@@ -56,7 +57,6 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
     const flaw = flawIn(generation, maxTokens, stopIds)
     if (flaw) return yield* engineFault(`The engine returned ${flaw}.`)
     ledger.addSampled(generation)
-    yield* report({ type: "tokens", count: generation.ids.length })
 
     lastId = generation.ids.at(-1) ?? -1
     const { content, reasoning, calls } = format.parse(generation.ids)
@@ -67,14 +67,19 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
       ...(reasoning ? { reasoning_content: reasoning } : {}),
       ...(calls.length > 0 ? { tool_calls: toolCalls } : {}),
     }
-    return { reply, cutShort: !stopIds.includes(lastId) }
+    return { reply, cutShort: !stopIds.includes(lastId), tokens: generation.ids.length }
   })
   return { next, sequences: () => [ledger.sequence()] } satisfies Conversation
 })
 
-function flawIn({ ids, logprobs }: Generation, maxTokens: number, stopIds: ReadonlyArray<number>): string | undefined {
+function flawIn(
+  { ids, logprobs, versions }: Generation,
+  maxTokens: number,
+  stopIds: ReadonlyArray<number>,
+): string | undefined {
   if (ids.length === 0 || ids.length > maxTokens) return `${ids.length} tokens, when asked for 1 to ${maxTokens}`
   if (logprobs && logprobs.length !== ids.length) return `${logprobs.length} log-probabilities for ${ids.length} tokens`
+  if (versions && versions.length !== ids.length) return `${versions.length} versions for ${ids.length} tokens`
   if (logprobs?.some((value) => !Number.isFinite(value))) return "a log-probability that is not finite"
   if (ids.subarray(0, -1).some((id) => stopIds.includes(id))) return "tokens after a stop token"
   return undefined
@@ -96,7 +101,6 @@ function inMessages(engine: ChatEngine, opening: Opening): Conversation {
     promptTokens ??= completion.promptTokens
     used = completion.promptTokens - promptTokens + completion.tokens
     messages.push(completion.reply)
-    yield* report({ type: "tokens", count: completion.tokens })
     return completion
   })
   return { next, sequences: () => [] }

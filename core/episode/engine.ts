@@ -1,6 +1,7 @@
 /** Samples from the policy. A token engine can serve training; a chat engine, evaluation only. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { Fault } from "../errors.ts"
 import type { Format } from "./formats/format.ts"
 import type { Message, Reply, ToolSchema } from "./messages.ts"
@@ -17,10 +18,28 @@ export interface Generation {
   readonly ids: Int32Array
   /** One an id, under the distribution that was sampled from; `null` if the engine cannot say. */
   readonly logprobs: Float32Array | null
+  /** That of the weights which sampled the first id. */
   readonly version: number | null
+  /** One an id, from an engine whose weights can change in the middle of a turn. */
+  readonly versions?: Int32Array
 }
 
-export interface TokenEngine {
+/** Requests that are being sampled, and those that wait for room. */
+export interface EngineLoad {
+  readonly running: number
+  readonly waiting: number
+  /** Whether it turns those away, in place of queueing them. */
+  readonly refuses?: boolean
+}
+
+interface Serving<Kind> {
+  /** Where this is missing or gives nothing, the rollout judges the load by the time that a token takes. */
+  readonly load?: Effect.Effect<EngineLoad | undefined>
+  /** The engine that one episode sends all its turns to. */
+  readonly forEpisode?: Effect.Effect<Kind, never, Scope.Scope>
+}
+
+export interface TokenEngine extends Serving<TokenEngine> {
   readonly kind: "tokens"
   readonly format: Format
   readonly contextLength: number
@@ -37,7 +56,7 @@ export interface Completion {
   readonly tokens: number
 }
 
-export interface ChatEngine {
+export interface ChatEngine extends Serving<ChatEngine> {
   readonly kind: "chat"
   /** Gives `null` when the context is full. */
   complete(

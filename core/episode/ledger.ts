@@ -55,7 +55,8 @@ export class Ledger {
     this.#eachSpan((span, start) => {
       responseIds.set(span.ids, start)
       mask.fill(Number(span.sampled), start, start + span.ids.length)
-      versions.fill(span.version ?? NO_VERSION, start, start + span.ids.length)
+      if (span.versions) versions.set(span.versions, start)
+      else versions.fill(span.version ?? NO_VERSION, start, start + span.ids.length)
       if (span.logprobs) logprobs.set(span.logprobs, start)
     })
     return { promptIds: this.#prompt, responseIds, mask, logprobs, versions }

@@ -1,29 +1,37 @@
 /** Takes one request to one episode. Each attempt holds one lease, and gives it back before anything else follows. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { Pool } from "../environment/pool.ts"
+import type { Pool } from "../environment/pool.ts"
 import { play, Transcript } from "../episode/agent-loop.ts"
-import { Engine } from "../episode/engine.ts"
+import type { Engine } from "../episode/engine.ts"
 import type { Episode, EpisodeFault } from "../episode/episode.ts"
+import type { Fault } from "../errors.ts"
 import { score } from "../task/scoring.ts"
+import { traced } from "../tracing.ts"
 import { type FaultPolicy, retryDelay } from "./fault-policy.ts"
 import type { Request } from "./request.ts"
-import type { InStage } from "./stages.ts"
+import type { Passage, Stages } from "./stages.ts"
 
 type Outcome = Pick<Episode, "reward" | "verdicts" | "stop" | "fault">
 
 const CANCELLED: Outcome = { reward: null, verdicts: [], stop: "cancelled", fault: null }
 
-/** When `cancelled` completes first, the episode ends where it is. `record` gets it even if this is interrupted. */
-export const runEpisode = Effect.fnUntraced(function* <E>(
+interface Means<E> {
+  readonly pool: Pool["Service"]
+  readonly engine: Engine["Service"]
+  readonly stages: Stages
+  readonly policy: FaultPolicy
+  /** When this completes first, the episode ends where it is. */
+  readonly cancelled: Effect.Effect<unknown>
+  /** Gets the episode even if it is interrupted. */
+  readonly record: (episode: Episode) => Effect.Effect<void, E>
+}
+
+export function runEpisode<E>(
   request: Request,
-  inStage: InStage,
-  policy: FaultPolicy,
-  cancelled: Effect.Effect<unknown>,
-  record: (episode: Episode) => Effect.Effect<void, E>,
-): Effect.fn.Return<Episode, E, Pool | Engine> {
-  const pool = yield* Pool
-  const engine = yield* Engine
+  { pool, engine, stages, policy, cancelled, record }: Means<E>,
+  onAdmitted: Effect.Effect<unknown>,
+): Effect.Effect<Episode, E> {
   const { id, task, group, step } = request
   const retried: Array<EpisodeFault> = []
   let transcript = new Transcript()
@@ -32,19 +40,24 @@ export const runEpisode = Effect.fnUntraced(function* <E>(
     changedShared = true
   }
 
-  const attempt = Effect.gen(function* () {
+  const attempt = Effect.fnUntraced(function* (passage: Passage) {
     transcript = new Transcript()
-    const lease = yield* inStage("acquire", () => pool.lease(task, onSharedEffect))
-    const player = { ...request, engine: request.engine?.(lease) ?? engine }
-    const stop = yield* inStage("run", (onWait) => play(lease, player, transcript, onWait))
+    const lease = yield* passage.inStage("acquire", pool.lease(task, onSharedEffect))
+    if (request.notBefore) yield* passage.forWeights(request.notBefore)
+    const played = Effect.gen(function* () {
+      const chosen = request.engine?.(lease) ?? (yield* engine.forEpisode ?? Effect.succeed(engine))
+      return yield* play(lease, { ...request, engine: chosen }, transcript, passage)
+    })
+    const stop = yield* passage.inStage("run", Effect.scoped(played))
     const { messages, answer } = transcript
-    const scored = yield* inStage("evaluate", () => score({ lease, messages, answer }))
+    const scored = yield* passage.inStage("evaluate", score({ lease, messages, answer }))
     return { ...scored, stop, fault: null } satisfies Outcome
-  }).pipe(Effect.scoped)
+  }, Effect.scoped)
 
-  const attempts = Effect.gen(function* (): Effect.fn.Return<Outcome> {
+  const attempts = Effect.fnUntraced(function* (passage: Passage): Effect.fn.Return<Outcome> {
+    yield* onAdmitted
     while (true) {
-      const result = yield* Effect.result(attempt)
+      const result: Result.Result<Outcome, Fault> = yield* Effect.result(attempt(passage))
       if (Result.isSuccess(result)) return result.success
       const fault = { by: result.failure.by, message: task.redact(result.failure.message) }
       const delay = retryDelay(policy, retried.length, changedShared)
@@ -60,10 +73,20 @@ export const runEpisode = Effect.fnUntraced(function* <E>(
     const episode: Episode = { id, task: task.id, group, step, split: task.split, ...ended }
     return Effect.as(record(episode), episode)
   }
-  return yield* Effect.uninterruptibleMask((restore) =>
-    restore(Effect.raceFirst(Effect.as(cancelled, CANCELLED), attempts)).pipe(
+  const whole = traced(
+    "episode",
+    { id, task: task.id, step },
+    stages.admit(request.rank ?? step, attempts),
+    (outcome) => ({
+      stop: outcome.stop,
+      retries: retried.length,
+      ...(outcome.fault ? { fault: outcome.fault.by } : { reward: outcome.reward }),
+    }),
+  )
+  return Effect.uninterruptibleMask((restore) =>
+    restore(Effect.raceFirst(Effect.as(cancelled, CANCELLED), whole)).pipe(
       Effect.onInterrupt(() => Effect.ignore(finish(CANCELLED))),
       Effect.flatMap(finish),
     ),
   )
-})
+}

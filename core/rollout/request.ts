@@ -1,4 +1,5 @@
 /** What a caller asks of the rollout: one episode. */
+import type * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
 import type { ChatEngine, Sampling, TokenEngine } from "../episode/engine.ts"
 import { deriveSeed } from "../random.ts"
@@ -13,6 +14,12 @@ export interface Request {
   readonly sampling: Sampling
   /** Picks each attempt's engine, in place of the `Engine` service. */
   readonly engine?: (lease: Lease) => TokenEngine | ChatEngine
+  /** The episode gets its environment, and then waits for this. It must not depend on an episode that has none yet. */
+  readonly notBefore?: Effect.Effect<void>
+  /** In every queue, the lowest goes first. By default it is the step. */
+  readonly rank?: number
+  /** Its task may be broken, so another fault is no sign that all is. */
+  readonly faultedBefore?: boolean
 }
 
 export interface Round {
@@ -24,15 +31,24 @@ export interface Round {
 }
 
 /** A group for each task. A task that is listed twice gets two groups, with seeds of their own. */
-export function* requestsFor(tasks: Iterable<Task>, { seed, step, samples, sampling }: Round): Generator<Request> {
+export function* requestsFor(tasks: Iterable<Task>, round: Round): Generator<Request> {
+  for (const [task, mark] of marked(tasks)) yield* groupOf(task, round, mark)
+}
+
+export function* marked(tasks: Iterable<Task>): Generator<readonly [Task, string]> {
   const seen = new Map<string, number>()
   for (const task of tasks) {
     const repeat = seen.get(task.id) ?? 0
     seen.set(task.id, repeat + 1)
-    const group = `${step}:${task.id}${repeat > 0 ? `+${repeat}` : ""}`
-    for (let sample = 0; sample < samples; sample++) {
-      const id = `${group}:${sample}`
-      yield { id, task, group, step, sampling, seed: deriveSeed(seed, id) }
-    }
+    yield [task, repeat > 0 ? `+${repeat}` : ""]
+  }
+}
+
+/** `mark` tells it from the step's other groups of this task. */
+export function* groupOf(task: Task, { seed, step, samples, sampling }: Round, mark: string): Generator<Request> {
+  const group = `${step}:${task.id}${mark}`
+  for (let sample = 0; sample < samples; sample++) {
+    const id = `${group}:${sample}`
+    yield { id, task, group, step, sampling, seed: deriveSeed(seed, id) }
   }
 }

@@ -1,26 +1,105 @@
-/** The stream from requests to scored episodes. Every request that it takes leaves it exactly once. */
+/** From requests to scored episodes. Every request that it takes leaves it exactly once. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Stream from "effect/Stream"
 import { Pool } from "../environment/pool.ts"
-import type { Engine } from "../episode/engine.ts"
+import { Engine } from "../episode/engine.ts"
 import type { Episode } from "../episode/episode.ts"
 import { RunFailed } from "../errors.ts"
 import { report } from "../progress.ts"
 import { runEpisode } from "./attempts.ts"
+import type { Bounds } from "./controller.ts"
 import { defaultFaultPolicy, type FaultPolicy, mostlyFaults } from "./fault-policy.ts"
 import type { Request } from "./request.ts"
-import { makeStages, type StageLimits } from "./stages.ts"
+import { makeSteeredStages } from "./steering.ts"
 
 export interface RolloutOptions {
-  /** The most episodes in each stage. By default 8 acquire, 8 evaluate, and all that have an environment run. */
-  readonly stages?: { readonly [Stage in keyof StageLimits]?: number | undefined }
+  /** Fixes the most episodes in a stage. One that is left out finds its own size. */
+  readonly stages?: Bounds["fixed"]
   readonly faults?: Partial<FaultPolicy>
   /** Gets each episode before the stream does, and also those that an interruption cancels. */
   readonly record?: (episode: Episode) => Effect.Effect<void, RunFailed>
 }
+
+/** One set of stages, for as many streams as the scope sees. What they learn about their sizes carries over. */
+export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions) {
+  const [pool, engine] = [yield* Pool, yield* Engine]
+  const stages = yield* makeSteeredStages(options.stages ?? {})
+  const policy = { ...defaultFaultPolicy, ...options.faults }
+  const stopped = yield* Deferred.make<string>()
+  const { record = () => Effect.void } = options
+  const recent: Array<Episode["fault"]> = []
+  // Interrupted all at once and awaited, so that none is let in to take the place of another that is leaving.
+  const underWay = yield* FiberSet.make<Episode, RunFailed>()
+
+  function remember(latest: Array<Episode["fault"]>, { fault }: Episode): void {
+    if (latest.push(fault) > policy.window) latest.shift()
+  }
+
+  const watch = Effect.fnUntraced(function* (episode: Episode, { faultedBefore }: Request) {
+    yield* report({ type: "episode", reward: episode.reward, stop: episode.stop })
+    if (!faultedBefore) remember(recent, episode)
+    const cause = recent.length * 4 >= policy.window ? mostlyFaults(recent) : undefined
+    if (cause) yield* Deferred.succeed(stopped, cause)
+  })
+
+  const means = { pool, engine, stages, policy, cancelled: Deferred.await(stopped), record }
+  const start = (request: Request, onAdmitted: Effect.Effect<unknown> = Effect.void) =>
+    FiberSet.run(
+      underWay,
+      Effect.tap(runEpisode(request, means, onAdmitted), (episode) => watch(episode, request)),
+    )
+
+  const failIfStopped = Effect.suspend(() =>
+    Deferred.isDoneUnsafe(stopped) ? Effect.flatMap(Deferred.await(stopped), fail) : Effect.void,
+  )
+
+  /** The next request is taken only once this one has been let in. */
+  const admit = Effect.fnUntraced(function* (request: Request) {
+    // While a stream shuts down it may hand over one more request, which is dropped here.
+    yield* Effect.yieldNow
+    const admitted = yield* Deferred.make<void>()
+    const fiber = yield* start(request, Deferred.succeed(admitted, undefined))
+    fiber.addObserver(() => Deferred.doneUnsafe(admitted, Effect.void))
+    return yield* Effect.as(Deferred.await(admitted), fiber)
+  })
+
+  /** `scored` counts the episodes of the same work that an earlier run has scored. */
+  function stream<E, R>(requests: Stream.Stream<Request, E, R>, scored = 0): Stream.Stream<Episode, E | RunFailed, R> {
+    // A short stream may end before there are enough episodes to stop it on the way.
+    const own: Array<Episode["fault"]> = []
+    const failAtTheEnd = Effect.suspend(() => {
+      const cause = scored < own.length ? mostlyFaults([...Array(scored).fill(null), ...own]) : undefined
+      return cause ? fail(cause) : Effect.void
+    })
+    return requests.pipe(
+      Stream.interruptWhen(Deferred.await(stopped)),
+      Stream.rechunk(1),
+      Stream.takeWhile(() => !Deferred.isDoneUnsafe(stopped)),
+      Stream.mapEffect(admit),
+      Stream.mapEffect(Fiber.join, { concurrency: pool.budget, unordered: true }),
+      Stream.tap((episode) => Effect.sync(() => remember(own, episode))),
+      Stream.concat(Stream.fromEffectDrain(Effect.andThen(failIfStopped, failAtTheEnd))),
+    )
+  }
+
+  return {
+    read: stages.read,
+    /** Starts all at once, and gives their episodes in the order of the requests. */
+    playAll: (requests: Iterable<Request>): Effect.Effect<Array<Episode>, RunFailed> =>
+      Effect.forEach(requests, (request) => start(request)).pipe(
+        Effect.flatMap(Fiber.joinAll),
+        Effect.tap(failIfStopped),
+      ),
+    stream,
+  }
+})
+
+export type Rollout = Effect.Success<ReturnType<typeof makeRollout>>
+
+const fail = (message: string) => Effect.fail(new RunFailed({ message }))
 
 /**
  * Episodes come out as they end, in any order. When most are faults, those under way come out as
@@ -30,41 +109,4 @@ export const rollout = <E, R>(
   requests: Stream.Stream<Request, E, R>,
   options: RolloutOptions = {},
 ): Stream.Stream<Episode, E | RunFailed, R | Pool | Engine> =>
-  Effect.gen(function* () {
-    const { budget } = yield* Pool
-    const { acquire = 8, run = budget, evaluate = 8 } = options.stages ?? {}
-    const inStage = yield* makeStages({ acquire, run, evaluate })
-    const policy = { ...defaultFaultPolicy, ...options.faults }
-    const stopped = yield* Deferred.make<string>()
-    const { record = () => Effect.void } = options
-    const recent: Array<Episode["fault"]> = []
-
-    const watch = Effect.fnUntraced(function* (episode: Episode) {
-      yield* report({ type: "episode", reward: episode.reward })
-      if (recent.push(episode.fault) > policy.window) recent.shift()
-      const cause = recent.length * 4 >= policy.window ? mostlyFaults(recent) : undefined
-      if (cause) yield* Deferred.succeed(stopped, cause)
-    })
-    const failIfStopped = Effect.gen(function* () {
-      // A short stream may end before there are enough episodes to stop it on the way.
-      const message = Deferred.isDoneUnsafe(stopped) ? yield* Deferred.await(stopped) : mostlyFaults(recent)
-      if (message) return yield* new RunFailed({ message })
-    })
-
-    // While `mapEffect` shuts down it may start one more request, and does not wait for it. So episodes run in a
-    // set that is interrupted all at once and awaited, and such a request is dropped at its first yield.
-    const underWay = yield* FiberSet.make<Episode, RunFailed>()
-    const play = Effect.fnUntraced(function* (request: Request) {
-      yield* Effect.yieldNow
-      const episode = Effect.tap(runEpisode(request, inStage, policy, Deferred.await(stopped), record), watch)
-      return yield* Fiber.join(yield* FiberSet.run(underWay, episode))
-    })
-
-    return requests.pipe(
-      Stream.interruptWhen(Deferred.await(stopped)),
-      Stream.rechunk(1),
-      Stream.takeWhile(() => !Deferred.isDoneUnsafe(stopped)),
-      Stream.mapEffect(play, { concurrency: budget, unordered: true }),
-      Stream.concat(Stream.fromEffectDrain(failIfStopped)),
-    )
-  }).pipe(Stream.unwrap)
+  Stream.unwrap(Effect.map(makeRollout(options), ({ stream }) => stream(requests)))

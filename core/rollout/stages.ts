@@ -1,70 +1,105 @@
-/** The bounded stages that an episode passes through, and a watch on who is waiting for what. */
+/** The bounded stages that an episode passes through. All its time is counted in one place or another. */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Semaphore from "effect/Semaphore"
-import { notify, PATIENCE_SECONDS, Progress, type Stage } from "../progress.ts"
+import * as Record from "effect/Record"
+import type { Meter } from "../episode/agent-loop.ts"
+import { Progress, type Stage } from "../progress.ts"
+import { traced } from "../tracing.ts"
+import { byStage, type Limits } from "./controller.ts"
+import { Gate } from "./gate.ts"
+import { Level } from "./level.ts"
+import { ROOM, WEIGHTS, watchForStalls } from "./stalls.ts"
+import type { Place, Readings, Scarce } from "./usage.ts"
 
-export type StageLimits = Readonly<Record<Stage, number>>
-
-const DEFAULT_WAIT: Readonly<Record<Stage, string>> = {
+const WAITS_FOR: Readonly<Record<Stage, string>> = {
   acquire: "an environment",
   run: "the engine",
   evaluate: "an evaluator",
 }
 
-export const makeStages = Effect.fnUntraced(function* (limits: StageLimits) {
-  const progress = yield* Progress
-  const permits = {
-    acquire: yield* Semaphore.make(limits.acquire),
-    run: yield* Semaphore.make(limits.run),
-    evaluate: yield* Semaphore.make(limits.evaluate),
+/** One episode's way through. */
+export interface Passage extends Meter {
+  inStage<A, E, R>(stage: Stage, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R>
+  forWeights(wait: Effect.Effect<void>): Effect.Effect<void>
+}
+
+export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
+  const [progress, clock, waitsFor] = [yield* Progress, yield* Clock.Clock, yield* watchForStalls]
+  const began = clock.monotonicTimeNanosUnsafe()
+  const now = () => Number(clock.monotonicTimeNanosUnsafe() - began) / 1e9
+  const entrance = new Gate(limits.environments, now)
+  const gates = byStage((stage) => new Gate(limits[stage], now))
+  const levels: Readonly<Record<Place, Level>> = {
+    ...byStage((stage) => gates[stage].inside),
+    environment: entrance.queue,
+    acquireQueue: gates.acquire.queue,
+    runQueue: gates.run.queue,
+    evaluateQueue: gates.evaluate.queue,
+    weights: new Level(now),
+    engine: new Level(now),
+    tools: new Level(now),
   }
+  const full: Record<Scarce, number> = { engine: 0, cpu: 0, memory: 0, environments: 0 }
   const episodes = { acquire: 0, run: 0, evaluate: 0 }
-  const waits = new Map<object, string>()
-  let moves = 0
+  let tokens = 0
 
-  function count(stage: Stage, change: number): void {
-    episodes[stage] += change
-    moves++
-    progress({ type: "stages", episodes: { ...episodes } })
+  const count = (stage: Stage, change: number) =>
+    Effect.sync(() => {
+      episodes[stage] += change
+      progress({ type: "stages", episodes: { ...episodes } })
+    })
+
+  function passage(rank: number): Passage {
+    const waiting = <A, E, R>(what: string, work: Effect.Effect<A, E, R>) =>
+      Effect.suspend(() => {
+        waitsFor(self, what)
+        return work
+      })
+    const self: Passage = {
+      inStage(stage, work) {
+        const admitted = waiting(WAITS_FOR[stage], traced(stage, {}, work))
+        const queued = waiting(`a place in the ${stage} stage`, gates[stage].through(rank, admitted))
+        const leave = Effect.andThen(count(stage, -1), waiting("its environment to be given back", Effect.void))
+        return Effect.acquireUseRelease(
+          count(stage, 1),
+          () => queued,
+          () => leave,
+        )
+      },
+      forWeights: (wait) => waiting(WEIGHTS, levels.weights.during(wait)),
+      atEngine: (turn) => waiting("the engine", levels.engine.during(traced("engine", {}, turn))),
+      atTools: (tool, calls) => waiting(`the tool ${tool}`, levels.tools.during(traced("tools", { tool }, calls))),
+      onTokens(count) {
+        tokens += count
+        progress({ type: "tokens", count })
+      },
+    }
+    return self
   }
 
-  yield* Effect.forkScoped(
-    Effect.gen(function* () {
-      for (let seen = -1, still = 0; ; seen = moves) {
-        yield* Effect.sleep(PATIENCE_SECONDS * 500)
-        still = seen === moves && waits.size > 0 ? still + PATIENCE_SECONDS / 2 : 0
-        if (still > 0 && still % PATIENCE_SECONDS === 0) yield* notify(describeStall(still, [...waits.values()]))
-      }
-    }),
-  )
-
-  /** Runs `work` under one of the stage's permits. `work` may say more exactly what it waits for. */
-  return <A, E, R>(stage: Stage, work: (onWait: (what: string) => void) => Effect.Effect<A, E, R>) =>
-    Effect.suspend(() => {
-      const ticket = {}
-      const onWait = (what: string) => {
-        moves++
-        waits.set(ticket, what)
-      }
-      onWait(`a place in the ${stage} stage`)
-      count(stage, 1)
-      const admitted = Effect.suspend(() => {
-        onWait(DEFAULT_WAIT[stage])
-        return work(onWait)
-      })
-      const leave = Effect.sync(() => {
-        waits.delete(ticket)
-        count(stage, -1)
-      })
-      return Effect.ensuring(permits[stage].withPermit(admitted), leave)
-    })
+  return {
+    levels,
+    full,
+    /** Holds one place among the environments, through all of an episode's attempts. */
+    admit: <A, E, R>(rank: number, work: (passage: Passage) => Effect.Effect<A, E, R>) =>
+      Effect.suspend(() => {
+        const way = passage(rank)
+        waitsFor(way, ROOM)
+        const inside = Effect.suspend(() => work(way))
+        return Effect.ensuring(
+          entrance.through(rank, inside),
+          Effect.sync(() => waitsFor(way)),
+        )
+      }),
+    resize(next: Limits): void {
+      byStage((stage) => gates[stage].resize(next[stage]))
+      entrance.resize(next.environments)
+    },
+    read(): Readings {
+      const places = Record.map(levels, (level) => level.read())
+      return { seconds: now(), tokens, episodes: entrance.inside.read().left, places, full: { ...full } }
+    },
+  }
 })
 
-export type InStage = Effect.Success<ReturnType<typeof makeStages>>
-
-function describeStall(seconds: number, waits: ReadonlyArray<string>): string {
-  const parts = [...Map.groupBy(waits, (what) => what)].map(
-    ([what, { length }]) => `${length} ${length === 1 ? "episode waits" : "episodes wait"} for ${what}`,
-  )
-  return `Nothing has moved for ${seconds} s: ${parts.join("; ")}.`
-}
+export type Stages = Effect.Success<ReturnType<typeof makeStages>>

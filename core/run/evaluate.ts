@@ -1,7 +1,8 @@
 /** Runs and scores tasks without training. */
 import * as Effect from "effect/Effect"
 import { BadInput, RunFailed } from "../errors.ts"
-import { report } from "../progress.ts"
+import { notify, report } from "../progress.ts"
+import { usageBetween } from "../rollout/usage.ts"
 import type { Task, TaskSet } from "../task/task.ts"
 import { makeRecorder } from "./recorder.ts"
 import { RunStore } from "./run-store.ts"
@@ -17,14 +18,25 @@ export const evaluate = Effect.fnUntraced(function* (taskSet: TaskSet, settings:
   const tasks = yield* tasksToEvaluate(taskSet, settings)
   const store = yield* RunStore
   const recorder = yield* makeRecorder(settings)
-  yield* report({ type: "phase", name: "eval", total: tasks.length * settings.samples })
-  const scores = yield* recorder.measure(tasks, 0)
+  yield* report({ type: "phase", name: "eval", total: tasks.length * settings.samples - store.past.open.ids.size })
+  const since = recorder.rollout.read()
+  const scores = yield* Effect.onError(recorder.measure(tasks, 0), () =>
+    notify(`To go on with the rest, add --resume --out ${store.folder}`),
+  )
+  const usage = usageBetween(since, recorder.rollout.read())
 
   const overall = scores.interval()
   if (!overall) return yield* new RunFailed({ message: "No episode was scored." })
   const [train, heldOut] = [scores.interval("train"), scores.interval("heldOut")]
   const splits = { ...(train && { train }), ...(heldOut && { heldOut }) }
-  const summary: EvalSummary = { run: store.folder, tasks: tasks.length, ...overall, splits, ...recorder.counts() }
+  const summary: EvalSummary = {
+    run: store.folder,
+    tasks: tasks.length,
+    ...overall,
+    splits,
+    ...recorder.counts(),
+    usage,
+  }
   yield* store.finish(summary)
   return summary
-})
+}, Effect.scoped)

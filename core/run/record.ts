@@ -1,6 +1,7 @@
 /** What a run's folder holds. A change that an older reader would misread needs a new version, and a migration. */
 import type { Episode } from "../episode/episode.ts"
 import { NO_VERSION } from "../episode/ledger.ts"
+import type { Usage } from "../rollout/usage.ts"
 import type { PolicyUpdate } from "../training/trainer.ts"
 import type { Settings } from "./settings.ts"
 
@@ -18,13 +19,31 @@ export interface Manifest {
     readonly confined: boolean
     readonly sharedServers: ReadonlyArray<string>
   }
+  /** A digest of the rows and their splits. A training run with none has no checkpoints either. */
+  readonly rows?: string
+  /** How the run was started before it was last resumed, oldest first. */
+  readonly earlier?: ReadonlyArray<Pick<Manifest, "startedAt" | "settings" | "isolation">>
 }
 
-export interface StepRecord extends Partial<PolicyUpdate> {
+/** All that a training run's future follows from, beside the trainer's files. */
+export interface Checkpoint {
+  /** The last step that it holds, which is also the version of its weights. */
+  readonly step: number
+  /** How many training rows have been drawn. */
+  readonly position: number
+  readonly seed: number
+  readonly seconds: number
+}
+
+export interface StepRecord extends Partial<PolicyUpdate>, Usage {
   readonly step: number
   readonly reward: number | null
   readonly faults: number
-  /** Sequences that had an advantage. With none, the step made no update. */
+  /** Groups that were played in place of one whose rewards were all equal. */
+  readonly refilled: number
+  /** That of the stalest episode. */
+  readonly staleness: number
+  /** Sequences that added to the gradient. With none, the step made no update. */
   readonly trainedOn: number
   readonly sampledTokens: number
   readonly rolloutSeconds: number

@@ -4,22 +4,26 @@ import * as Stream from "effect/Stream"
 import type { Episode } from "../episode/episode.ts"
 import { notify } from "../progress.ts"
 import { type Request, requestsFor } from "../rollout/request.ts"
-import { rollout } from "../rollout/rollout.ts"
+import { makeRollout } from "../rollout/rollout.ts"
 import type { Task } from "../task/task.ts"
 import { exportEpisode } from "./record.ts"
 import { RunStore } from "./run-store.ts"
 import type { Settings } from "./settings.ts"
-import { count, noCounts, Scores } from "./summary.ts"
+import { count, countRetry, Scores } from "./summary.ts"
 
 const MOST_WARNINGS = 10
 
 export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
   const store = yield* RunStore
   const warned = new Set<string>()
-  let counts = noCounts
+  let { counts } = store.past
 
   const record = Effect.fnUntraced(function* (episode: Episode) {
     counts = count(counts, episode)
+    for (const fault of episode.retried) {
+      counts = countRetry(counts, fault.by)
+      yield* store.append("retries", { id: episode.id, step: episode.step, ...fault })
+    }
     yield* store.append("episodes", exportEpisode(episode))
     for (const warning of warningsAbout(episode)) {
       if (warned.has(warning) || warned.size >= MOST_WARNINGS) continue
@@ -28,17 +32,27 @@ export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
     }
   })
 
-  const play = (requests: Iterable<Request>) => rollout(Stream.fromIterable(requests), { ...settings, record })
+  const rollout = yield* makeRollout({ stages: settings.stages, record })
 
-  const measure = Effect.fnUntraced(function* (tasks: ReadonlyArray<Task>, step: number) {
-    const scores = new Scores()
-    yield* Stream.runForEach(play(requestsFor(tasks, { ...settings, step })), (episode) =>
+  /** Goes on with a measurement that the run was stopped in. */
+  const measure = Effect.fnUntraced(function* (
+    tasks: ReadonlyArray<Task>,
+    step: number,
+    turn: Pick<Request, "notBefore" | "rank"> = {},
+  ) {
+    const { open } = store.past
+    const goesOn = open.step === step
+    const scores = goesOn ? open.scores : new Scores()
+    const requests = requestsFor(tasks, { ...settings, step })
+      .filter(({ id }) => !open.ids.has(id))
+      .map((request) => ({ ...request, ...turn, faultedBefore: open.faulted.has(request.id) }))
+    yield* Stream.runForEach(rollout.stream(Stream.fromIterable(requests), goesOn ? open.ids.size : 0), (episode) =>
       Effect.sync(() => scores.add(episode)),
     )
     return scores
   })
 
-  return { play, measure, counts: () => counts }
+  return { rollout, measure, counts: () => counts }
 })
 
 /** What would pass for a weak policy, when it may be a broken task. */

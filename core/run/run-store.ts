@@ -1,13 +1,17 @@
 /** Keeps all that one `train` or `eval` did, as it happens. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { EpisodeFault } from "../episode/episode.ts"
 import type { RunFailed } from "../errors.ts"
-import type { ExportedEpisode, StepRecord } from "./record.ts"
+import type { Past } from "./past.ts"
+import type { Checkpoint, ExportedEpisode, StepRecord } from "./record.ts"
 import type { EvalSummary, HeldOutScore, TrainSummary } from "./summary.ts"
 
 /** The run's logs, and what a line of each holds. */
 export interface Logs {
   readonly episodes: ExportedEpisode
+  /** The faults of attempts that were thrown away. */
+  readonly retries: EpisodeFault & { readonly id: string; readonly step: number }
   /** The solutions that the warm start played. No policy sampled them, so they are kept apart. */
   readonly "warm-start": ExportedEpisode
   readonly steps: StepRecord
@@ -19,7 +23,14 @@ export class RunStore extends Context.Service<
   {
     readonly folder: string
     readonly modelFolder: string
+    /** What the run had done when it was opened. */
+    readonly past: Past
     append<Log extends keyof Logs>(log: Log, line: Logs[Log]): Effect.Effect<void, RunFailed>
+    /** Keeps the checkpoint, what `write` puts in its folder and the logs so far: all of them, or no checkpoint. */
+    commit(
+      checkpoint: Checkpoint,
+      write: (folder: string) => Effect.Effect<void, RunFailed>,
+    ): Effect.Effect<void, RunFailed>
     finish(summary: TrainSummary | EvalSummary): Effect.Effect<void, RunFailed>
   }
 >()("tiltyard/RunStore") {}

@@ -1,23 +1,30 @@
 /** The settings of a run. A config file, the flags and the library all come through this one schema. */
+import * as Record from "effect/Record"
 import * as z from "zod"
 import { closedObject } from "../problems.ts"
 import { Bytes, Count, Seconds } from "../task/fields.ts"
+import { AGGREGATIONS, algorithms } from "../training/algorithms.ts"
 
 const Rate = z.number().positive()
+const Port = z.int().min(0).max(65_535)
+const Url = z.url({ protocol: /^https?$/, error: "must be an http or https URL." })
 
 export const Settings = closedObject({
   model: z.string().min(1).optional(),
   engine: z.string().default("local"),
-  engineUrl: z.url({ protocol: /^https?$/, error: "must be an http or https URL." }).optional(),
+  engineUrl: z.union([Url, z.array(Url).min(1)]).optional(),
+  engineDevices: z.array(z.string().min(1)).min(1).optional(),
   format: z.enum(["hermes"]).default("hermes"),
   sandbox: z.string().optional(),
   image: z.string().min(1).optional(),
   imageCache: Bytes.prefault("50G"),
-  environments: Count.default(32),
+  environments: Count.optional(),
   warm: z.int().nonnegative().default(0),
   maxAgeSeconds: Seconds.default(3600),
   stages: closedObject({ acquire: Count.optional(), run: Count.optional(), evaluate: Count.optional() }).default({}),
   out: z.string().min(1).optional(),
+  resume: z.boolean().default(false),
+  metricsPort: Port.optional(),
   seed: z.int().nonnegative().default(0),
   sampling: closedObject({
     temperature: z.number().nonnegative().default(1),
@@ -29,14 +36,26 @@ export const Settings = closedObject({
   split: z.enum(["all", "train", "heldOut"]).default("all"),
 
   host: z.string().min(1).default("127.0.0.1"),
-  port: z.int().min(0).max(65_535).default(8700),
+  port: Port.default(8700),
   leaseSeconds: Seconds.default(600),
 
   trainer: z.enum(["local"]).default("local"),
-  placement: z.enum(["colocated"]).default("colocated"),
+  placement: z.enum(["colocated", "async"]).default("colocated"),
+  maxStaleness: z.int().nonnegative().default(1),
   steps: z.int().nonnegative().default(20),
   groups: Count.default(8),
   groupSize: z.int().min(2, "must be 2 or more, since a group's episodes are compared with each other.").default(8),
+  algorithm: z.enum(Record.keys(algorithms)).default("grpo"),
+  clipLow: z.number().gt(0).lt(1).default(0.2),
+  clipHigh: Rate.optional(),
+  lossAggregation: z.enum(AGGREGATIONS).optional(),
+  miniBatches: Count.optional(),
+  refills: z.int().nonnegative().optional(),
+  overlongPenalty: z.number().nonnegative().optional(),
+  overlongBuffer: z.number().gt(0).max(1).default(0.2),
+  kl: z.number().nonnegative().default(0),
+  importanceSampling: z.enum(["token", "sequence", "off"]).default("token"),
+  importanceCap: z.number().gt(1).default(2),
   learningRate: Rate.optional(),
   momentum: z.number().min(0).lt(1).default(0.9),
   loraRank: z.int().nonnegative().default(16),
@@ -51,11 +70,19 @@ export const Settings = closedObject({
   evaluateEvery: Count.optional(),
   heldOutTasks: Count.optional(),
   saveEvery: Count.default(50),
+  checkpointEvery: Count.optional(),
+  keepCheckpoints: Count.default(2),
 }).transform((settings) => {
   // LoRA's adapters start at zero, and need far larger steps than the model's own weights.
   const [reinforcing, imitating] = settings.loraRank > 0 ? [1e-4, 5e-4] : [2e-6, 2e-5]
+  const { defaults } = algorithms[settings.algorithm]
   return {
     ...settings,
+    clipHigh: settings.clipHigh ?? defaults.clipHigh,
+    lossAggregation: settings.lossAggregation ?? defaults.lossAggregation,
+    miniBatches: settings.miniBatches ?? defaults.miniBatches,
+    refills: settings.refills ?? defaults.refills,
+    overlongPenalty: settings.overlongPenalty ?? defaults.overlongPenalty,
     learningRate: settings.learningRate ?? reinforcing,
     warmStart: { ...settings.warmStart, learningRate: settings.warmStart.learningRate ?? imitating },
   }

@@ -1,5 +1,6 @@
 /** Means, intervals and counts. An episode without a reward is counted by its cause, and is in no mean. */
 import type { Episode, EpisodeFault, Stop } from "../episode/episode.ts"
+import type { Usage } from "../rollout/usage.ts"
 import type { Split } from "../task/task.ts"
 import { sum } from "../training/advantages.ts"
 
@@ -27,6 +28,8 @@ export interface EvalSummary extends Interval, Counts {
   readonly run: string
   readonly tasks: number
   readonly splits: Partial<Record<Split, Interval>>
+  /** Where the time went, since the run was last started. */
+  readonly usage: Usage
 }
 
 export interface TrainSummary extends Counts {
@@ -56,7 +59,7 @@ export function interval(taskMeans: ReadonlyArray<number>): Interval {
 export class Scores {
   readonly #tasks = new Map<string, { split: Split; total: number; count: number }>()
 
-  add({ task, split, reward }: Episode): void {
+  add({ task, split, reward }: Pick<Episode, "task" | "split" | "reward">): void {
     if (reward === null) return
     const { total = 0, count = 0 } = this.#tasks.get(task) ?? {}
     this.#tasks.set(task, { split, total: total + reward, count: count + 1 })
@@ -72,11 +75,13 @@ const byCause = () => ({ environment: 0, engine: 0, evaluator: 0 })
 
 export const noCounts: Counts = { episodes: 0, stops: {}, faults: byCause(), retried: byCause() }
 
-export function count(counts: Counts, episode: Episode): Counts {
-  const faults = { ...counts.faults }
-  const retried = { ...counts.retried }
-  if (episode.fault) faults[episode.fault.by]++
-  for (const { by } of episode.retried) retried[by]++
-  const stops = { ...counts.stops, [episode.stop]: (counts.stops[episode.stop] ?? 0) + 1 }
-  return { episodes: counts.episodes + 1, stops, faults, retried }
+export function count(counts: Counts, { fault, stop }: Pick<Episode, "fault" | "stop">): Counts {
+  const faults = fault ? { ...counts.faults, [fault.by]: counts.faults[fault.by] + 1 } : counts.faults
+  const stops = { ...counts.stops, [stop]: (counts.stops[stop] ?? 0) + 1 }
+  return { ...counts, episodes: counts.episodes + 1, stops, faults }
 }
+
+export const countRetry = (counts: Counts, by: EpisodeFault["by"]): Counts => ({
+  ...counts,
+  retried: { ...counts.retried, [by]: counts.retried[by] + 1 },
+})

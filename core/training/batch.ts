@@ -1,34 +1,77 @@
 /** Groups in the form that a trainer takes. An episode without a reward is in no batch and no statistic. */
 import type { Episode } from "../episode/episode.ts"
 import type { Sequence } from "../episode/ledger.ts"
-import { groupAdvantages, sum } from "./advantages.ts"
+import type { Settings } from "../run/settings.ts"
+import { allEqual, sum } from "./advantages.ts"
+import { algorithms } from "./algorithms.ts"
+
+export interface Group {
+  readonly episodes: ReadonlyArray<Episode>
+  /** Its task's `limits.tokens`. */
+  readonly tokenLimit: number
+}
 
 export interface BatchRow extends Sequence {
   readonly group: string
   readonly reward: number
   readonly advantage: number
+  /** What the loss of each of its tokens is multiplied by. */
+  readonly share: number
+  /** Which of the step's optimiser steps it belongs to. */
+  readonly part: number
 }
 
 export interface Batch {
-  /** Rows with no advantage add nothing to the gradient, so they are left out. */
+  /** Rows that add nothing to the gradient are left out, but count in the others' shares. */
   readonly rows: ReadonlyArray<BatchRow>
-  /** Tokens at mask 1 in every scored episode, also those left out: the loss is a mean over these. */
-  readonly tokens: number
 }
 
-export function makeBatch(episodes: ReadonlyArray<Episode>): Batch {
-  const scored = episodes
-    .flatMap((episode) => (episode.reward === null ? [] : [{ ...episode, reward: episode.reward }]))
-    // Episodes end in any order, and the batch should not depend on it.
-    .sort((a, b) => (a.id < b.id ? -1 : 1))
-  const rows = [...Map.groupBy(scored, ({ group }) => group).values()].flatMap((members) => {
-    const advantages = groupAdvantages(members.map(({ reward }) => reward))
-    return members.flatMap(({ group, reward, sequences }, index) =>
-      sequences.map((sequence) => ({ ...sequence, group, reward, advantage: advantages[index] ?? 0 })),
-    )
-  })
+type Scored = Episode & { readonly reward: number }
+
+const scoredIn = ({ episodes }: Group) => episodes.filter((episode): episode is Scored => episode.reward !== null)
+
+export const teachesNothing = (group: Group): boolean => allEqual(scoredIn(group).map(({ reward }) => reward))
+
+export const sampledTokens = (episodes: ReadonlyArray<Episode>): number =>
+  sum(episodes.flatMap(({ sequences }) => sequences.map(({ mask }) => mask.reduce((count, each) => count + each, 0))))
+
+/** DAPO's, from 0 where the last `buffer` of the limit begins to 1 at the limit. One that was cut short gets all of it. */
+export function overlong({ stop, sequences }: Episode, tokenLimit: number, buffer: number): number {
+  if (stop === "token_limit") return 1
+  const length = sum(sequences.map(({ responseIds }) => responseIds.length))
+  return Math.max(0, (length / tokenLimit - 1 + buffer) / buffer)
+}
+
+export function makeBatch(played: ReadonlyArray<Group>, settings: Settings): Batch {
+  const { overlongPenalty, overlongBuffer } = settings
+  const groups = settings.refills > 0 ? played.filter((group) => !teachesNothing(group)) : played
+  const scored = groups.flatMap(scoredIn)
+  const tokens = sampledTokens(scored)
+  const divisor = (episode: Episode) =>
+    ({
+      "token-mean": tokens,
+      "seq-mean-token-mean": scored.length * sampledTokens([episode]),
+      "seq-mean-token-sum-norm": scored.length * settings.sampling.maxTokens,
+    })[settings.lossAggregation]
+
+  const useful = groups
+    .map((each) => {
+      const members = scoredIn(each)
+      const advantages = algorithms[settings.algorithm].advantages(
+        members.map((episode) => episode.reward - overlongPenalty * overlong(episode, each.tokenLimit, overlongBuffer)),
+      )
+      return members
+        .flatMap((episode, index) => {
+          const shared = { group: episode.group, reward: episode.reward, advantage: advantages[index] ?? 0 }
+          return episode.sequences.map((sequence) => ({ ...sequence, ...shared, share: 1 / divisor(episode) }))
+        })
+        .filter(({ advantage, mask }) => (advantage !== 0 || settings.kl > 0) && mask.includes(1))
+    })
+    .filter((rows) => rows.length > 0)
+  const parts = Math.min(settings.miniBatches, useful.length)
   return {
-    rows: rows.filter((row) => row.advantage !== 0 && row.mask.includes(1)),
-    tokens: sum(rows.map(({ mask }) => mask.reduce((count, sampled) => count + sampled, 0))),
+    rows: useful.flatMap((rows, index) =>
+      rows.map((row) => ({ ...row, part: index % parts, share: row.share * parts })),
+    ),
   }
 }

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Sequence } from "../episode/ledger.ts"
 import type { RunFailed } from "../errors.ts"
+import type { Settings } from "../run/settings.ts"
 import type { Batch } from "./batch.ts"
 
 export interface Update {
@@ -10,10 +11,14 @@ export interface Update {
   readonly gradientNorm: number
 }
 
-/** The gaps are between the engine's log-probabilities and the trainer's, at mask 1, before the update. */
 export interface PolicyUpdate extends Update {
-  readonly meanLogprobGap: number
-  readonly maxLogprobGap: number
+  /** Of the tokens that were trained on: those whose ratio was clipped, and those whose importance weight was. */
+  readonly clippedShare: number
+  readonly truncatedShare: number
+  readonly kl?: number | undefined
+  /** Between the engine's log-probabilities and the trainer's, before the update, for tokens that are not stale. */
+  readonly meanLogprobGap?: number | undefined
+  readonly maxLogprobGap?: number | undefined
 }
 
 export class Trainer extends Context.Service<
@@ -21,10 +26,12 @@ export class Trainer extends Context.Service<
   {
     /** One supervised step on the tokens at mask 1. */
     imitate(sequences: ReadonlyArray<Sequence>, learningRate: number): Effect.Effect<Update, RunFailed>
-    reinforce(
-      batch: Batch,
-      options: { readonly version: number; readonly learningRate: number; readonly temperature: number },
-    ): Effect.Effect<PolicyUpdate, RunFailed>
+    reinforce(batch: Batch, step: number, settings: Settings): Effect.Effect<PolicyUpdate, RunFailed>
+    /** Once this returns, every token is sampled from the trainer's weights, as this version. It may use `scratch`. */
+    publish(version: number, scratch: string): Effect.Effect<void, RunFailed>
+    /** Writes the weights and the optimiser. It fails if an update has taken them past `step`. */
+    checkpoint(folder: string, step: number): Effect.Effect<void, RunFailed>
+    restore(folder: string): Effect.Effect<void, RunFailed>
     /** Writes a folder that transformers loads. */
     save(folder: string): Effect.Effect<void, RunFailed>
   }

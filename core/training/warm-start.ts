@@ -33,7 +33,8 @@ export const warmStart = Effect.fnUntraced(function* (
     const episodes = yield* Stream.runCollect(rollout(Stream.fromIterable(batch), settings)).pipe(
       // Nothing is sampled here, so there is neither a rate of tokens nor a reward to show.
       Effect.provideService(Progress, (event) => {
-        if (event.type !== "tokens") progress(event.type === "episode" ? { ...event, reward: null } : event)
+        if (event.type !== "tokens" && event.type !== "load")
+          progress(event.type === "episode" ? { ...event, reward: null } : event)
       }),
     )
     for (const episode of episodes) {

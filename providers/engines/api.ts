@@ -1,10 +1,12 @@
 /** JSON over HTTP to an OpenAI-style server. Sampling changes nothing, so a request may be sent again. */
+import * as Arr from "effect/Array"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as Schedule from "effect/Schedule"
 import * as z from "zod"
+import type { EngineLoad } from "../../core/episode/engine.ts"
 import { describe } from "../../core/errors.ts"
 
 /** With no status, the server never answered. */
@@ -26,32 +28,78 @@ function apiUrl(address: string, route: string): URL {
   return url
 }
 
+/** A URL's user and query are where a key would be. */
+export function withoutKeys(address: string): string {
+  const { origin, pathname } = new URL(address)
+  return origin + pathname
+}
+
 export const makeApi = Effect.fnUntraced(function* (address: string, key: string | undefined) {
   const client = yield* HttpClient.HttpClient
   const headers = key ? { authorization: `Bearer ${key}` } : {}
+  let sent = 0
+  let refused = 0
+
+  const failure = (url: URL, what: string, status?: number) => {
+    const message = `${url.origin}${url.pathname} ${key ? what.replaceAll(key, "[secret]") : what}`.slice(0, 1000)
+    return new ApiError({ message, ...(status ? { status } : {}) })
+  }
 
   /** A POST when there is a body, and a GET otherwise. */
-  return <A>(route: string, schema: z.ZodType<A>, body?: unknown): Effect.Effect<A, ApiError> => {
-    const url = apiUrl(address, route)
-    const fail = (what: string, status?: number) => {
-      const message = `${url.origin}${url.pathname} ${key ? what.replaceAll(key, "[secret]") : what}`.slice(0, 1000)
-      return new ApiError({ message, ...(status ? { status } : {}) })
-    }
+  function exchange(url: URL, body?: unknown) {
     const request =
       body === undefined
         ? HttpClientRequest.get(url, { headers })
         : HttpClientRequest.bodyJsonUnsafe(HttpClientRequest.post(url, { headers }), body)
-    return Effect.gen(function* () {
-      const { status, text } = yield* client.execute(request).pipe(
-        Effect.flatMap((response) => Effect.map(response.text, (text) => ({ status: response.status, text }))),
-        Effect.mapError(({ reason }) => fail(`cannot be reached: ${describe(reason.cause ?? reason._tag)}`)),
-      )
-      if (status !== 200) return yield* fail(`answered ${status}: ${text}`, status)
+    return client.execute(request).pipe(
+      Effect.flatMap((response) => Effect.map(response.text, (text) => ({ status: response.status, text }))),
+      Effect.mapError(({ reason }) => failure(url, `cannot be reached: ${describe(reason.cause ?? reason._tag)}`)),
+    )
+  }
+
+  function call<A>(route: string, schema: z.ZodType<A>, body?: unknown): Effect.Effect<A, ApiError> {
+    const url = apiUrl(address, route)
+    const once = Effect.gen(function* () {
+      const { status, text } = yield* exchange(url, body)
+      if (status === 429) refused++
+      if (status !== 200) return yield* failure(url, `answered ${status}: ${text}`, status)
       return yield* Effect.try({
         try: () => schema.parse(JSON.parse(text)),
-        catch: (error) =>
-          fail(`gave an unexpected reply: ${error instanceof z.ZodError ? z.prettifyError(error) : text}`, status),
+        catch: (error) => {
+          const why = error instanceof z.ZodError ? z.prettifyError(error) : text
+          return failure(url, `gave an unexpected reply: ${why}`, status)
+        },
       })
-    }).pipe(Effect.retry({ while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) }))
+    })
+    return Effect.acquireUseRelease(
+      Effect.sync(() => sent++),
+      () => Effect.retry(once, { while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) }),
+      () => Effect.sync(() => sent--),
+    )
+  }
+
+  return {
+    name: withoutKeys(address),
+    call,
+    ping: Effect.isSuccess(exchange(apiUrl(address, "models"))),
+    /** The server's own metrics, which are beside its `/v1`. Empty if it has none. */
+    metrics: exchange(apiUrl(address, "../metrics")).pipe(
+      Effect.map(({ status, text }) => (status === 200 ? text : "")),
+      Effect.orElseSucceed(() => ""),
+    ),
+    /** Full, if it has said "too many requests" since this was last asked. */
+    throttled: Effect.sync((): EngineLoad | undefined => {
+      const waiting = refused
+      refused = 0
+      return waiting > 0 ? { running: sent, waiting, refuses: true } : undefined
+    }),
   }
 })
+
+export type Api = Effect.Success<ReturnType<typeof makeApi>>
+
+/** One for each replica. */
+export function makeApis(addresses: string | ReadonlyArray<string>, key: string | undefined) {
+  const [first = "", ...others] = [addresses].flat()
+  return Effect.forEach(Arr.make(first, ...others), (address) => makeApi(address, key))
+}

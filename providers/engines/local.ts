@@ -1,28 +1,51 @@
-/** Samples from a model that this machine holds, through the Python worker. */
+/** Samples from a model that this machine holds, through Python workers, each of which is a replica. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { TokenEngine } from "../../core/episode/engine.ts"
+import type { Format } from "../../core/episode/formats/format.ts"
+import { replicated } from "../../core/episode/replicas.ts"
 import { engineFault } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
 import type { Worker } from "./local-worker.ts"
 import { formatIn } from "./tokenizer-files.ts"
 
+const Integers = z.array(z.int()).transform((values) => Int32Array.from(values))
+
 const Sampled = z.object({
-  ids: z.array(z.int()).transform((ids) => Int32Array.from(ids)),
+  ids: Integers,
   logprobs: z.array(z.number()).transform((values) => Float32Array.from(values)),
-  version: z.int(),
+  versions: Integers,
+  waiting: z.int(),
 })
 
-export const localEngine = Effect.fnUntraced(function* (worker: Worker) {
-  const slower = worker.sharesPrefixes ? "" : " Its architecture cannot share prefixes, so it will be slower."
-  yield* notify(`Loaded ${worker.model} on ${worker.device}.${slower}`)
-  return {
-    kind: "tokens",
-    format: yield* formatIn(worker.folder, worker.model),
-    contextLength: worker.contextLength ?? Number.POSITIVE_INFINITY,
-    generate: ({ prompt, maxTokens, stopIds, seed, temperature, topP }) => {
-      const params = { prompt: [...prompt], max_tokens: maxTokens, stop_ids: stopIds, seed, temperature, top_p: topP }
-      return Effect.mapError(worker.request("generate", params, Sampled), ({ message }) => engineFault(message))
-    },
-  } satisfies TokenEngine
+function engineOn(worker: Worker, format: Format): TokenEngine {
+  let sent = 0
+  let lastWaiting = 0
+  const generate: TokenEngine["generate"] = ({ prompt, maxTokens, stopIds, seed, temperature, topP }) => {
+    const params = { prompt: [...prompt], max_tokens: maxTokens, stop_ids: stopIds, seed, temperature, top_p: topP }
+    return Effect.acquireUseRelease(
+      Effect.sync(() => sent++),
+      () => worker.request("generate", params, Sampled),
+      () => Effect.sync(() => sent--),
+    ).pipe(
+      Effect.map(({ waiting, ...sampled }) => {
+        lastWaiting = waiting
+        return { ...sampled, version: sampled.versions[0] ?? null }
+      }),
+      Effect.mapError(({ message }) => engineFault(message)),
+    )
+  }
+  const load = Effect.sync(() => ({ running: Math.max(0, sent - lastWaiting), waiting: Math.min(sent, lastWaiting) }))
+  return { kind: "tokens", format, contextLength: worker.contextLength ?? Number.POSITIVE_INFINITY, generate, load }
+}
+
+export const localEngine = Effect.fnUntraced(function* (workers: Arr.NonEmptyReadonlyArray<Worker>) {
+  const [{ model, folder, sharesPrefixes }] = workers
+  const slower = sharesPrefixes ? "" : " Its architecture cannot share prefixes, so it will be slower."
+  yield* notify(`Loaded ${model} on ${workers.map(({ device }) => device).join(", ")}.${slower}`)
+  const format = yield* formatIn(folder, model)
+  return yield* replicated(
+    Arr.map(workers, (worker, index) => ({ name: `${index} on ${worker.device}`, engine: engineOn(worker, format) })),
+  )
 })

@@ -1,12 +1,14 @@
 /** Any chat API in OpenAI's shape. It gives text and no tokens, so it serves evaluation only. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { ChatEngine } from "../../core/episode/engine.ts"
 import { asFunctionTool, type Message, type Reply } from "../../core/episode/messages.ts"
+import { replicated } from "../../core/episode/replicas.ts"
 import { parseArguments } from "../../core/episode/tool-calls.ts"
 import { BadInput, engineFault } from "../../core/errors.ts"
 import type { Settings } from "../../core/run/settings.ts"
-import { type ApiError, isContextFull, makeApi } from "./api.ts"
+import { type Api, type ApiError, isContextFull, makeApis } from "./api.ts"
 
 const Call = z.looseObject({
   id: z.string().nullish(),
@@ -35,7 +37,11 @@ const ASKED_TOO_MUCH = /max_tokens|max_completion_tokens|in the completion|outpu
 export const openaiEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Settings) {
   if (!model) return yield* new BadInput({ message: "The openai engine needs --model." })
   const address = engineUrl ?? process.env.OPENAI_BASE_URL ?? "https://api.openai.com"
-  const call = yield* makeApi(address, process.env.OPENAI_API_KEY)
+  const apis = yield* makeApis(address, process.env.OPENAI_API_KEY)
+  return yield* replicated(Arr.map(apis, (api) => ({ ...api, engine: engineAt(api, model) })))
+})
+
+function engineAt({ call, throttled }: Api, model: string): ChatEngine {
   // APIs differ in these two, and say so when they refuse.
   const dialect = { limit: "max_tokens", takesSeed: true }
 
@@ -87,8 +93,8 @@ export const openaiEngine = Effect.fnUntraced(function* ({ engineUrl, model }: S
     },
     Effect.catchTag("ApiError", (error) => (isContextFull(error) ? Effect.succeed(null) : engineFault(error.message))),
   )
-  return { kind: "chat", complete } satisfies ChatEngine
-})
+  return { kind: "chat", complete, load: throttled }
+}
 
 /** Some servers refuse a history that holds their own broken JSON, which would turn the agent's slip into a fault. */
 function acceptable(message: Message): Message {

@@ -1,10 +1,13 @@
 /** vLLM's `/v1/completions`, with token ids both ways. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import type { TokenEngine } from "../../core/episode/engine.ts"
+import type { EngineLoad, TokenEngine } from "../../core/episode/engine.ts"
+import type { Format } from "../../core/episode/formats/format.ts"
+import { replicated } from "../../core/episode/replicas.ts"
 import { BadInput, engineFault, RunFailed } from "../../core/errors.ts"
 import type { Settings } from "../../core/run/settings.ts"
-import { isContextFull, makeApi } from "./api.ts"
+import { type Api, isContextFull, makeApis } from "./api.ts"
 import { formatIn, tokenizerFolder } from "./tokenizer-files.ts"
 
 const Models = z.object({
@@ -20,22 +23,53 @@ const Choice = z.object({
 
 const Completion = z.object({ choices: z.tuple([Choice]) })
 
-export const vllmEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Settings) {
-  if (!engineUrl) return yield* new BadInput({ message: "The vllm engine needs --engine-url." })
-  const call = yield* makeApi(engineUrl, process.env.VLLM_API_KEY)
-  const { data: models } = yield* Effect.mapError(call("models", Models), ({ message }) => new RunFailed({ message }))
-
+const findServed = Effect.fnUntraced(function* (api: Api, model: string | undefined) {
+  const { data: models } = yield* Effect.mapError(
+    api.call("models", Models),
+    ({ message }) => new RunFailed({ message }),
+  )
   // A server with one model may call it anything, and `--model` then only says whose tokenizer it has.
   const named = models.find(({ id }) => id === model) ?? models.find(({ root }) => root === model)
   const served = named ?? (models.length === 1 ? models[0] : undefined)
-  if (!served) {
-    return yield* new BadInput({ message: `Choose with --model among: ${models.map(({ id }) => id).join(", ")}.` })
+  if (served) return { api, served }
+  return yield* new BadInput({ message: `Choose with --model among: ${models.map(({ id }) => id).join(", ")}.` })
+})
+
+type Server = Effect.Success<ReturnType<typeof findServed>>
+
+export const vllmEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Settings) {
+  if (!engineUrl) return yield* new BadInput({ message: "The vllm engine needs --engine-url." })
+  const apis = yield* makeApis(engineUrl, process.env.VLLM_API_KEY)
+  const servers = yield* Effect.forEach(apis, (api) => findServed(api, model), { concurrency: "unbounded" })
+  const [{ served, api }] = servers
+  const other = servers.find((each) => each.served.id !== served.id && (each.served.root ?? "") !== served.root)
+  if (other) {
+    const message = `Replicas serve one model, but ${api.name} has ${served.id} and ${other.api.name} has ${other.served.id}.`
+    return yield* new BadInput({ message })
   }
+
   const source = model === undefined || model === served.id ? (served.root ?? served.id) : model
   const folder = yield* Effect.catch(tokenizerFolder(source), (error) =>
     model === served.id && model !== source ? tokenizerFolder(model) : error,
   )
+  const format = yield* formatIn(folder, source)
+  // The least, or how far an episode gets would depend on its replica.
+  const contextLength = Math.min(...servers.map((each) => each.served.max_model_len ?? Number.POSITIVE_INFINITY))
+  return yield* replicated(
+    Arr.map(servers, (server) => ({ ...server.api, engine: { ...engineAt(server, format, source), contextLength } })),
+  )
+})
 
+/** Each is summed over its labels, since a server has a series for each of its engines. */
+function loadIn(metrics: string): EngineLoad | undefined {
+  const [running, waiting] = ["running", "waiting"].map((state) => {
+    const series = [...metrics.matchAll(new RegExp(`^vllm:num_requests_${state}(?:\\{.*\\})? (\\S+)`, "gm"))]
+    return series.length > 0 ? series.reduce((sum, [, value]) => sum + Number(value), 0) : undefined
+  })
+  return running === undefined || waiting === undefined ? undefined : { running, waiting }
+}
+
+function engineAt({ api: { call, metrics, throttled }, served }: Server, format: Format, source: string) {
   const generate: TokenEngine["generate"] = Effect.fnUntraced(
     function* ({ prompt, temperature, topP, maxTokens, stopIds, seed }) {
       const {
@@ -75,6 +109,6 @@ export const vllmEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Set
     },
     Effect.catchTag("ApiError", (error) => (isContextFull(error) ? Effect.succeed(null) : engineFault(error.message))),
   )
-  const contextLength = served.max_model_len ?? Number.POSITIVE_INFINITY
-  return { kind: "tokens", format: yield* formatIn(folder, source), contextLength, generate } satisfies TokenEngine
-})
+  const load = Effect.flatMap(throttled, (full) => (full ? Effect.succeed(full) : Effect.map(metrics, loadIn)))
+  return { kind: "tokens", format, generate, load } as const
+}

@@ -1,13 +1,22 @@
-/** Trains the model that the local engine samples from, in the same process, so new weights need no copying. */
-import { resolve } from "node:path"
+/** Trains in a Python worker. That one samples too, or else hands its weights to those that do. */
+import { rmSync } from "node:fs"
+import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { Sequence } from "../../core/episode/ledger.ts"
+import { RunFailed } from "../../core/errors.ts"
+import type { BatchRow } from "../../core/training/batch.ts"
 import { Trainer } from "../../core/training/trainer.ts"
 import type { Worker } from "../engines/local-worker.ts"
 
 const Update = z.object({ loss: z.number(), gradientNorm: z.number() })
-const PolicyUpdate = Update.extend({ meanLogprobGap: z.number(), maxLogprobGap: z.number() })
+const PolicyUpdate = Update.extend({
+  clippedShare: z.number(),
+  truncatedShare: z.number(),
+  kl: z.number().optional(),
+  meanLogprobGap: z.number().optional(),
+  maxLogprobGap: z.number().optional(),
+})
 
 const tokensOf = ({ promptIds, responseIds, mask }: Sequence) => ({
   prompt: [...promptIds],
@@ -15,23 +24,61 @@ const tokensOf = ({ promptIds, responseIds, mask }: Sequence) => ({
   mask: [...mask],
 })
 
-export const localTrainer = ({ request }: Worker): Trainer["Service"] =>
-  Trainer.of({
-    imitate: (sequences, learningRate) =>
-      request("imitate", { rows: sequences.map(tokensOf), learning_rate: learningRate }, Update),
+const rowFor = (step: number) => (row: BatchRow) => ({
+  ...tokensOf(row),
+  advantage: row.advantage,
+  share: row.share,
+  logprobs: [...row.logprobs.filter((_, index) => row.mask[index])],
+  stale: row.versions.filter((version, index) => row.mask[index] && version < step - 1).length,
+})
 
-    reinforce({ rows, tokens }, { version, learningRate, temperature }) {
-      const sent = rows.map((row) => ({
-        ...tokensOf(row),
-        advantage: row.advantage,
-        logprobs: [...row.logprobs.filter((_, index) => row.mask[index])],
-      }))
-      return request(
-        "reinforce",
-        { rows: sent, tokens, version, learning_rate: learningRate, temperature },
-        PolicyUpdate,
+/** With no `samplers`, the engine is `worker` itself, and new weights need no copying. */
+export function localTrainer(worker: Worker, samplers: ReadonlyArray<Worker>): Trainer["Service"] {
+  const tell = (to: Worker, method: string, params: object) => Effect.asVoid(to.request(method, params, z.unknown()))
+  const failing = (what: string) =>
+    Effect.mapError(({ message }: RunFailed) => new RunFailed({ message: `${what}. ${message}` }))
+
+  const handOver = Effect.fnUntraced(function* (version: number, scratch: string) {
+    const file = resolve(join(scratch, "published.safetensors"))
+    yield* Effect.addFinalizer(() => Effect.sync(() => rmSync(file, { force: true })))
+    yield* tell(worker, "export", { file }).pipe(failing(`${file} cannot be written`))
+    // One that has died samples no more, so the others can go on without it.
+    const take = (sampler: Worker) =>
+      Effect.catch(tell(sampler, "publish", { version, file }), (error) =>
+        sampler.isAlive() || !samplers.some(({ isAlive }) => isAlive()) ? error : Effect.void,
       )
+    yield* Effect.forEach(samplers, take, { concurrency: "unbounded" })
+  }, Effect.scoped)
+
+  return Trainer.of({
+    imitate: (sequences, learningRate) =>
+      worker.request("imitate", { rows: sequences.map(tokensOf), learning_rate: learningRate }, Update),
+
+    reinforce({ rows }, step, settings) {
+      const parts = [...Map.groupBy(rows, ({ part }) => part).values()].map((some) => some.map(rowFor(step)))
+      const objective = {
+        clip_low: settings.clipLow,
+        clip_high: settings.clipHigh,
+        kl: settings.kl,
+        importance: settings.importanceSampling,
+        importance_cap: settings.importanceCap,
+      }
+      const { learningRate, sampling } = settings
+      const params = { parts, step, objective, learning_rate: learningRate, temperature: sampling.temperature }
+      return worker.request("reinforce", params, PolicyUpdate)
     },
 
-    save: (folder) => Effect.asVoid(request("save", { folder: resolve(folder) }, z.unknown())),
+    publish: (version, scratch) =>
+      samplers.length > 0 ? handOver(version, scratch) : tell(worker, "publish", { version }),
+
+    checkpoint: (folder, step) =>
+      tell(worker, "checkpoint", { folder: resolve(folder), step }).pipe(failing(`Step ${step} cannot be saved`)),
+
+    restore: (folder) =>
+      tell(worker, "restore", { folder: resolve(folder) }).pipe(
+        failing(`${folder} cannot be loaded; without it, the run would go on from the checkpoint before`),
+      ),
+
+    save: (folder) => tell(worker, "save", { folder: resolve(folder) }).pipe(failing(`${folder} cannot be written`)),
   })
+}

@@ -9,6 +9,10 @@ export interface Flag {
   /** What its value is called in the help. A flag with none is a switch. */
   readonly takes?: string
   readonly help: string
+  /** Given again, it adds a value, after a comma. */
+  readonly repeats?: boolean
+  /** Its setting's name, if that is not its own. */
+  readonly sets?: string
 }
 
 export type Values = Readonly<Record<string, string | undefined>>
@@ -39,7 +43,8 @@ export const readWords = Effect.fnUntraced(function* (name: string, command: Com
     if (flag.takes && (!token.value || token.value.startsWith("--")))
       return yield* refuse(`${token.rawName} needs a value.`)
     if (!flag.takes && token.value !== undefined) return yield* refuse(`${token.rawName} takes no value.`)
-    values[token.name] = token.value ?? "true"
+    const before = flag.repeats && values[token.name] ? `${values[token.name]},` : ""
+    values[token.name] = before + (token.value ?? "true")
   }
   const [argument, extra] = command.argument ? positionals : [undefined, ...positionals]
   if (extra !== undefined) return yield* refuse(`Unexpected argument "${extra}".`)

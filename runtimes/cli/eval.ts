@@ -3,7 +3,7 @@ import type { EvalSummary } from "../../core/run/summary.ts"
 import { evalJob } from "../jobs.ts"
 import type { Command } from "./command.ts"
 import { jobFromFlags, sharedFlags } from "./flags.ts"
-import { countRows, showInterval, table } from "./report.ts"
+import { countRows, showInterval, showUsage, table } from "./report.ts"
 
 const flags: Command["flags"] = {
   split: { takes: "NAME", help: "all (the default), train or heldOut" },
@@ -15,7 +15,7 @@ export const evaluate: Command = {
   summary: "Run and score a task file without training.",
   flags,
   run: Effect.fnUntraced(function* (tasks = "", values, print) {
-    const summary = yield* Effect.flatMap(jobFromFlags(tasks, flags, values), evalJob)
+    const summary = yield* Effect.flatMap(jobFromFlags(tasks, flags, values, "eval"), evalJob)
     yield* print(values.json ? JSON.stringify(summary) : show(summary))
   }),
 }
@@ -28,6 +28,7 @@ function show(summary: EvalSummary): string {
     ["  held-out rows", train && heldOut ? showInterval(heldOut) : ""],
     ["Tasks", String(summary.tasks)],
     ...countRows(summary),
+    ["Time", summary.usage.engine.busy > 0 ? showUsage(summary.usage) : ""],
     ["Run", summary.run],
   ])
 }

@@ -1,5 +1,5 @@
 import * as Stream from "effect/Stream"
-import { readEpisodes } from "../run-folder.ts"
+import { readEpisodes } from "../run/reading.ts"
 import type { Command } from "./command.ts"
 
 export const exportRun: Command = {

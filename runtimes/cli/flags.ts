@@ -1,11 +1,17 @@
 /** The flags that commands share, and how flags become settings. */
-import { prepareJob } from "../jobs.ts"
-import type { Command, Values } from "./command.ts"
+import type { Locate } from "../../core/problems.ts"
+import type { Manifest } from "../../core/run/record.ts"
+import { prepareJob } from "../prepare-job.ts"
+import type { Command, Flag, Values } from "./command.ts"
 
 export const engineFlags: Command["flags"] = {
   model: { takes: "NAME|FOLDER", help: "A model on the Hugging Face hub, in a folder, or at the engine" },
   engine: { takes: "KIND", help: "local (the default); for eval, also vllm or openai" },
-  "engine-url": { takes: "URL", help: "The engine's address, with or without /v1" },
+  "engine-url": {
+    takes: "URL",
+    repeats: true,
+    help: "The engine's address, with or without /v1; once for each replica",
+  },
 }
 
 export const sandboxFlags: Command["flags"] = {
@@ -34,18 +40,31 @@ export const sharedFlags: Command["flags"] = {
   "max-tokens": { takes: "N", help: "The most tokens in one turn" },
   seed: { takes: "N", help: "Decides the order of tasks and all sampling" },
   out: { takes: "FOLDER", help: "The run's folder; by default a new one under runs/" },
+  resume: { help: "Go on with the run at --out, or else with the newest of these tasks under runs/" },
+  port: { takes: "N", sets: "metricsPort", help: "Serve /metrics for Prometheus here; 0 takes any free port" },
   ...configFlags,
 }
 
 const camelCase = (flag: string): string => flag.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase())
-const kebabCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)
 
-export function jobFromFlags(tasks: string, flags: Command["flags"], { config, json: _, ...values }: Values) {
-  const typed = Object.entries(values).map(([flag, value]) => {
-    const isNumber = ["N", "X"].includes(flags[flag]?.takes ?? "") && !Number.isNaN(Number(value))
-    return [camelCase(flag), isNumber ? Number(value) : value]
-  })
-  const { temperature, maxTokens, ...settings } = Object.fromEntries(typed)
+function typed(text: string, { takes, repeats }: Partial<Flag> = {}): unknown {
+  if (!takes) return true
+  // A comma may also be part of a URL.
+  const parts = repeats ? text.split(/,(?=\w+:\/\/)/) : [text]
+  if (parts.length > 1) return parts
+  return ["N", "X"].includes(takes) && !Number.isNaN(Number(text)) ? Number(text) : text
+}
+
+export function jobFromFlags(
+  tasks: string,
+  flags: Command["flags"],
+  { config, json: _, ...values }: Values,
+  command?: Manifest["command"],
+) {
+  const settingOf = (flag: string) => flags[flag]?.sets ?? camelCase(flag)
+  const given = Object.entries(values).map(([flag, text = ""]) => [settingOf(flag), typed(text, flags[flag])])
+  const { temperature, maxTokens, ...settings } = Object.fromEntries(given)
   const value = { ...settings, sampling: { temperature, maxTokens } }
-  return prepareJob(tasks, { value, locate: (path) => `--${kebabCase(String(path.at(-1)))}` }, config)
+  const locate: Locate = (path) => `--${Object.keys(values).find((flag) => path.includes(settingOf(flag)))}`
+  return prepareJob(tasks, { own: { value, locate }, config, command })
 }

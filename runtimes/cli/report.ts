@@ -1,4 +1,5 @@
 /** Figures as people read them. */
+import type { Resource, Usage } from "../../core/rollout/usage.ts"
 import type { Counts, Interval } from "../../core/run/summary.ts"
 
 export const showInterval = ({ mean, low, high }: Interval): string =>
@@ -7,6 +8,27 @@ export const showInterval = ({ mean, low, high }: Interval): string =>
 export function showDuration(seconds: number): string {
   if (seconds < 90) return `${Math.round(seconds)} s`
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`
+}
+
+const RESOURCES: Readonly<Record<Resource, string>> = {
+  engine: "the engine",
+  trainer: "the trainer",
+  tools: "the tools",
+  acquire: "acquiring",
+  run: "the size of the run stage",
+  evaluate: "evaluation",
+  environments: "the budget of environments",
+  memory: "memory",
+  cpu: "the CPU",
+}
+
+export function showUsage({ seconds, engine, stageSeconds, limitedBy }: Usage): string {
+  const stages = Object.entries(stageSeconds).map(([stage, each]) => `${stage} ${each.toFixed(1)}`)
+  return [
+    `${showDuration(seconds)}, limited by ${RESOURCES[limitedBy]}`,
+    `engine busy ${Math.round(engine.busy * 100)}%, ${Math.round(engine.tokensPerSecond)} tokens/s`,
+    `seconds an episode: ${stages.join(", ")}`,
+  ].join(" | ")
 }
 
 const listed = (counts: Readonly<Record<string, number>>): string =>

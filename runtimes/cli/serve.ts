@@ -3,7 +3,7 @@ import { TakesRequests } from "../../core/environment/mcp-client.ts"
 import { Pool } from "../../core/environment/pool.ts"
 import { RunFailed } from "../../core/errors.ts"
 import { makeGateway } from "../../core/http/gateway.ts"
-import { openPool } from "../jobs.ts"
+import { FIXED_ENVIRONMENTS, openPool } from "../jobs.ts"
 import { listen } from "../listen.ts"
 import type { Command } from "./command.ts"
 import { configFlags, environmentFlags, jobFromFlags } from "./flags.ts"
@@ -22,8 +22,8 @@ export const serve: Command = {
   flags,
   run: Effect.fnUntraced(function* (tasks = "quickstart", values, print) {
     const job = yield* jobFromFlags(tasks, flags, values)
-    const { host, port, leaseSeconds } = job.settings
-    const pool = yield* Effect.provideService(openPool(job), TakesRequests, true)
+    const { host, port, leaseSeconds, environments = FIXED_ENVIRONMENTS } = job.settings
+    const pool = yield* Effect.provideService(openPool(job, environments), TakesRequests, true)
     const gateway = yield* Effect.provideContext(makeGateway(job.taskSet, leaseSeconds), pool)
     const url = yield* listen(gateway, host, port)
     yield* Pool.use(({ warmUp }) =>

@@ -1,6 +1,6 @@
 /** The live progress line: what events add up to, and how that reads. It does no I/O. */
 import type { ProgressEvent, Stage } from "../../core/progress.ts"
-import { showDuration, showInterval } from "./report.ts"
+import { showDuration, showInterval, showUsage } from "./report.ts"
 
 const RATE_WINDOW_SECONDS = 30
 const DETAIL_CHARACTERS = 100
@@ -22,7 +22,7 @@ export class Status {
       case "warmStart":
         return `warm start ${event.step}/${event.steps}: loss ${event.loss.toFixed(3)} on solutions`
       case "step":
-        return `step ${event.step}/${event.steps}: reward ${event.reward?.toFixed(2) ?? "none"}`
+        return `step ${event.step}/${event.steps}: reward ${event.reward?.toFixed(2) ?? "none"} | ${showUsage(event)}`
       case "heldOut":
         return `held-out at step ${event.step}: ${showInterval(event)}`
       case "phase":

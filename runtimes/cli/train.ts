@@ -11,7 +11,9 @@ const flags: Command["flags"] = {
   "group-size": { takes: "N", help: "Episodes for each of those tasks" },
   "learning-rate": { takes: "X", help: "The learning rate of the RL steps" },
   trainer: { takes: "KIND", help: "local" },
-  placement: { takes: "KIND", help: "colocated: roll out, then update" },
+  algorithm: { takes: "NAME", help: "grpo (the default), dr_grpo, rloo or dapo" },
+  placement: { takes: "KIND", help: "colocated (the default): roll out, then update. async: both at once" },
+  "max-staleness": { takes: "N", help: "Under async, how many steps a token may be behind; 1 by default" },
   ...sharedFlags,
 }
 
@@ -20,7 +22,7 @@ export const train: Command = {
   summary: "Train a model on a task file. With none, the quickstart.",
   flags,
   run: Effect.fnUntraced(function* (tasks = "quickstart", values, print) {
-    const summary = yield* Effect.flatMap(jobFromFlags(tasks, flags, values), trainJob)
+    const summary = yield* Effect.flatMap(jobFromFlags(tasks, flags, values, "train"), trainJob)
     yield* print(values.json ? JSON.stringify(summary) : show(summary))
   }),
 }

@@ -1,5 +1,6 @@
 /** Runs a command as a user would, in a process group of its own. */
 import { spawn } from "node:child_process"
+import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { onTestFinished } from "vitest"
 import { root } from "./machine.ts"
@@ -44,3 +45,18 @@ export const jsonLines = (text) =>
     .split("\n")
     .filter(Boolean)
     .map((line) => JSON.parse(line))
+
+export const readLog = (run, log) => jsonLines(readFileSync(join(run, `${log}.jsonl`), "utf8"))
+
+/** Gives the same command again after each `kill -9`, as a requeued job would. `moments` each wait for when to kill. */
+export async function killedOften(args, moments, options) {
+  const begin = () => start([...runtimes.node, ...args, "--resume", "--json"], options)
+  for (const moment of moments) {
+    const { pid, output, done } = begin()
+    const early = await Promise.race([done, moment(output)])
+    if (early) throw new Error(`It ended before it could be killed:\n${early.stderr}`)
+    process.kill(pid, "SIGKILL")
+    await done
+  }
+  return summaryOf(begin().done)
+}

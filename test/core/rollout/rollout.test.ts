@@ -8,19 +8,8 @@ import { Sandboxes } from "../../../core/environment/sandbox.ts"
 import { engineFault, environmentFault } from "../../../core/errors.ts"
 import { Progress } from "../../../core/progress.ts"
 import { deriveSeed } from "../../../core/random.ts"
+import { gauge } from "../../support/gauge.ts"
 import { call, playFile, scripted } from "../../support/scripted.ts"
-
-function gauge() {
-  const level = { now: 0, peak: 0, total: 0 }
-  const hold = Effect.acquireRelease(
-    Effect.sync(() => {
-      level.total++
-      level.peak = Math.max(level.peak, ++level.now)
-    }),
-    () => Effect.sync(() => level.now--),
-  )
-  return { level, hold, during: (work) => Effect.scoped(Effect.andThen(hold, work)) }
-}
 
 function world({ opening = () => Effect.sleep("1 second") } = {}) {
   const [alive, acquiring] = [gauge(), gauge()]

@@ -3,11 +3,10 @@ import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
 import { engineFault } from "../../../core/errors.ts"
 import { Engine, makeTasks, Pool, Progress } from "../../../core/index.ts"
+import { Past } from "../../../core/run/past.ts"
 import { RunStore } from "../../../core/run/run-store.ts"
 import { Settings } from "../../../core/run/settings.ts"
 import { interval } from "../../../core/run/summary.ts"
-import { groupAdvantages } from "../../../core/training/advantages.ts"
-import { makeBatch } from "../../../core/training/batch.ts"
 import { train } from "../../../core/training/train.ts"
 import { Trainer } from "../../../core/training/trainer.ts"
 import { scripted } from "../../support/scripted.ts"
@@ -15,7 +14,11 @@ import { scripted } from "../../support/scripted.ts"
 const coinToss = (_turn, _text, seed) => (seed % 2 ? "done" : "no")
 
 async function run({ file = {}, settings = {}, script = coinToss, gap = 0 }) {
-  const seen = { logs: { episodes: [], steps: [], "warm-start": [], "held-out": [] }, calls: [], notices: [] }
+  const seen = {
+    logs: { episodes: [], steps: [], "warm-start": [], "held-out": [], retries: [] },
+    calls: [],
+    notices: [],
+  }
   const note =
     (name, result) =>
     (...args) =>
@@ -24,6 +27,7 @@ async function run({ file = {}, settings = {}, script = coinToss, gap = 0 }) {
     imitate: note("imitate", { loss: 1 }),
     reinforce: note("reinforce", { meanLogprobGap: gap }),
     save: note("save"),
+    publish: () => Effect.void,
   }
   const append = (log, line) => Effect.sync(() => seen.logs[log].push(line))
   const task = {
@@ -39,39 +43,19 @@ async function run({ file = {}, settings = {}, script = coinToss, gap = 0 }) {
     Effect.provide(Pool.layer(parsed.environments)),
     Effect.provideService(Engine, scripted(script)),
     Effect.provideService(Trainer, trainer),
-    Effect.provideService(RunStore, { folder: "run", modelFolder: "model", append, finish: () => Effect.void }),
+    Effect.provideService(RunStore, {
+      folder: "run",
+      modelFolder: "model",
+      past: new Past(),
+      append,
+      commit: () => Effect.void,
+      finish: () => Effect.void,
+    }),
     Effect.provideService(Progress, (event) => event.type === "notice" && seen.notices.push(event.message)),
     Effect.runPromise,
   )
   return { ...seen, summary }
 }
-
-it("gives veRL's advantages, and none to equal rewards", () => {
-  expect(groupAdvantages([1, 0, 0, 0]).map((value) => value.toFixed(6))).toEqual([
-    "1.499997",
-    ...Array(3).fill("-0.499999"),
-  ])
-  expect(groupAdvantages([0.1, 0.1, 0.1])).toEqual([0, 0, 0])
-  expect(groupAdvantages([1])).toEqual([0])
-})
-
-it("keeps a fault out of its group's mean and out of the batch, and skips groups with equal rewards", () => {
-  const episode = (group, reward, id) => ({ id, group, reward, sequences: [{ mask: Uint8Array.of(1, 0, 1) }] })
-  const episodes = [
-    ["a", 1],
-    ["a", null],
-    ["a", 0],
-    ["b", 1],
-    ["b", 1],
-    ["b", null],
-  ]
-  const { rows, tokens } = makeBatch(episodes.map(([group, reward], id) => episode(group, reward, `${id}`)))
-  expect(rows.map(({ group, advantage }) => [group, advantage.toFixed(3)])).toEqual([
-    ["a", "0.707"],
-    ["a", "-0.707"],
-  ])
-  expect(tokens).toBe(8)
-})
 
 it("gives Wilson's interval", () => {
   const { low, high } = interval([...Array(81).fill(1), ...Array(182).fill(0)])
@@ -123,6 +107,31 @@ it("says so when there is nothing to learn from", async () => {
 
 it("stops when the trainer and the engine disagree about the tokens", async () => {
   await expect(run({ gap: 0.5 })).rejects.toThrow(/differ from the engine's by 0.500/)
+})
+
+it("stops when the engine goes on sampling from old weights", async () => {
+  await expect(run({ settings: { steps: 10, placement: "async" } })).rejects.toThrow(/Step 10 has tokens of version 7/)
+})
+
+describe("DAPO", () => {
+  // Rows 0 to 4 are always solved, and the others by chance.
+  const script = (_turn, text, seed) => (/done, [0-4]/.test(text) || seed % 2 ? "done" : "no")
+  const settings = { algorithm: "dapo", refills: 20, groupSize: 8 }
+
+  it("refills each group whose rewards are all equal, with the same rows at any concurrency", async () => {
+    const { calls, logs } = await run({ script, settings })
+    const batches = calls.filter(([name]) => name === "reinforce").map(([, { rows }]) => rows)
+    expect(batches.map((rows) => new Set(rows.map(({ group }) => group)).size)).toEqual([4, 4, 4])
+    expect(logs.steps.some(({ refilled }) => refilled > 0)).toBe(true)
+    const alone = await run({ script, settings: { ...settings, environments: 1 } })
+    expect(alone.logs.episodes.map(({ id }) => id).sort()).toEqual(logs.episodes.map(({ id }) => id).sort())
+  })
+
+  it("gives up on a place after `refills` tries", async () => {
+    const { logs, summary } = await run({ script: ["no"], settings: { ...settings, refills: 2, steps: 1 } })
+    expect(logs.steps).toMatchObject([{ refilled: 8, trainedOn: 0 }])
+    expect(summary.updates).toBe(0)
+  })
 })
 
 describe("a warm start", () => {

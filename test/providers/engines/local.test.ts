@@ -3,10 +3,10 @@ import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
 import { Settings } from "../../../core/run/settings.ts"
 import { localEngine } from "../../../providers/engines/local.ts"
-import { startWorker } from "../../../providers/engines/local-worker.ts"
+import { startSamplers } from "../../../providers/engines/local-worker.ts"
 import { descendantsOf, folderWith, onPlatform } from "../../support/machine.ts"
 
-const open = (settings = {}) => Effect.flatMap(startWorker(Settings.parse(settings), false), localEngine)
+const open = (settings = {}) => Effect.flatMap(startSamplers(Settings.parse(settings)), localEngine)
 
 it(
   "samples by its seed, outlasts a bad or a cancelled request, and fails at once when it dies",

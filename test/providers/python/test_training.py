@@ -6,8 +6,11 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from tiltyard.local.objective import Objective
+from tiltyard.local.policy import Policy
 from tiltyard.local.scoring import Row, score
-from tiltyard.local.trainer import Trainer, clipped_loss
+from tiltyard.local.trainer import Trainer
+from tiltyard.local.weights import Refused
 
 PROMPT = list(range(5, 45)) * 2
 MASK = [1, 1, 0, 0, 1]
@@ -24,46 +27,109 @@ def current(policy, response):
     return logprobs.tolist()
 
 
+def trainer_for(policy, lora_rank=4, top_layers=None, micro_batch_tokens=1000):
+    policy.unfreeze(lora_rank, top_layers)
+    return Trainer(policy, micro_batch_tokens, 0.9)
+
+
+def fresh_rows(policy):
+    good, _, bad = RESPONSES
+    return [Row(PROMPT, good, MASK, 1.0, current(policy, good)), Row(PROMPT, bad, MASK, -1.0, current(policy, bad))]
+
+
 def test_the_loss_is_clipped_as_ppo_clips_it():
     ratios = torch.tensor([1.0, 1.5, 0.5, 0.5, 1.5, 9.0])
     advantages = torch.tensor([2.0, 1.0, 1.0, -1.0, -1.0, -1.0])
-    loss = clipped_loss(ratios.log(), torch.zeros(6), advantages)
-    assert loss.tolist() == pytest.approx([-2.0, -1.2, -0.5, 0.8, 1.5, 3.0])
+    loss = Objective(clip_high=0.28).clipped(ratios.log(), advantages)
+    assert loss.tolist() == pytest.approx([-2.0, -1.28, -0.5, 0.8, 1.5, 3.0])
 
 
 @pytest.mark.parametrize("micro_batch_tokens", [10, 1000])
-def test_the_gradient_is_that_of_each_sequence_alone(policy, folder, plain_logprobs, micro_batch_tokens):
-    advantages = [1.0, -0.5, 0.25]
+@pytest.mark.parametrize(
+    ("importance", "weights"),
+    [
+        ("token", [[2.0, 0.5, 1.0], [1.5, 1.0, 1.0], [1.0, 1.0, 1.0]]),
+        ("sequence", [[2.0] * 3, [1.5] * 3, [1.0] * 3]),
+        # The ratio itself weighs the gradient, until it is clipped.
+        ("off", [[0.0, 0.5, 1.0], [1.5, 1.0, 1.0], [1.0, 1.0, 1.0]]),
+    ],
+)
+def test_the_gradient_is_that_of_each_sequence_alone_with_stale_tokens_weighed(
+    policy, folder, plain_logprobs, micro_batch_tokens, importance, weights
+):
+    advantages, shares = [1.0, -0.5, 0.25], [0.05, 0.1, 0.02]
+    ratios = [[6.0, 0.5, 1.0], [1.5, 1.0, 1.0], [1.0, 1.0, 1.0]]
     plain = AutoModelForCausalLM.from_pretrained(folder).eval()
-    for response, advantage in zip(RESPONSES, advantages, strict=True):
+    rows = []
+    for response, advantage, share, ratio, weight in zip(RESPONSES, advantages, shares, ratios, weights, strict=True):
         logprobs = plain(torch.tensor([PROMPT + response])).logits[0, len(PROMPT) - 1 : -1].div(0.8).log_softmax(-1)
-        (-advantage * sum(at_mask(logprobs[range(5), response])) / 20).backward()
+        (-advantage * share * torch.stack(at_mask(logprobs[range(5), response])) @ torch.tensor(weight)).backward()
+        sampled = torch.tensor(at_mask(plain_logprobs(folder, PROMPT, response, 0.8))) - torch.tensor(ratio).log()
+        rows.append(Row(PROMPT, response, MASK, advantage, sampled.tolist(), share, stale=2))
     expected = math.hypot(*(float(weight.grad.norm()) for weight in plain.parameters()))
 
-    rows = [
-        Row(PROMPT, response, MASK, advantage, at_mask(plain_logprobs(folder, PROMPT, response, 0.8)))
-        for response, advantage in zip(RESPONSES, advantages, strict=True)
-    ]
-    metrics = Trainer(policy, 0, None, micro_batch_tokens, 0.9).reinforce(rows, 1e-4, 0.8, 20)
+    trainer = trainer_for(policy, 0, None, micro_batch_tokens)
+    metrics = trainer.reinforce([rows], Objective(importance=importance), 1e-4, 0.8)
     assert metrics["gradientNorm"] == pytest.approx(expected, rel=1e-3)
+    assert metrics["truncatedShare"] == pytest.approx({"token": 1 / 9, "sequence": 3 / 9, "off": 0}[importance])
     assert metrics["maxLogprobGap"] < 1e-4
+
+
+def test_a_later_part_is_clipped_against_the_weights_before_the_first(policy):
+    trainer = trainer_for(policy)
+    metrics = trainer.reinforce([fresh_rows(policy), fresh_rows(policy)], Objective(0.01, 0.01), 1e-2, 1.0)
+    assert 0 < metrics["clippedShare"] <= 0.5
+    assert metrics["maxLogprobGap"] < 1e-4
+    assert trainer.optimiser_steps == 2
+
+
+@pytest.mark.parametrize("lora_rank", [4, 0])
+def test_the_kl_term_measures_and_pulls_toward_the_policy_that_rl_began_with(policy, lora_rank):
+    trainer = trainer_for(policy, lora_rank)
+    trainer.imitate([Row(PROMPT, RESPONSES[1], MASK)], 1e-2)
+    start = torch.tensor(current(policy, RESPONSES[0]))
+    assert trainer.reinforce([fresh_rows(policy)], Objective(kl=1), 1e-3, 1.0)["kl"] == pytest.approx(0, abs=1e-6)
+
+    apart = start - torch.tensor(current(policy, RESPONSES[0]))
+    row = Row(PROMPT, RESPONSES[0], MASK, 0.0, current(policy, RESPONSES[0]))
+    kls = [trainer.reinforce([[row]], Objective(kl=100), 2e-4, 1.0)["kl"] for _ in range(12)]
+    assert kls[0] == pytest.approx(float((apart.exp() - apart - 1).mean()), rel=1e-2)
+    assert min(kls) < kls[0] / 2
+
+
+@pytest.mark.parametrize("lora_rank", [4, 0])
+def test_a_restored_trainer_goes_on_exactly_as_the_first_does(policy, folder, tmp_path, lora_rank):
+    first, rows, objective = trainer_for(policy, lora_rank), fresh_rows(policy), Objective(kl=0.5)
+    for _ in range(2):
+        first.reinforce([rows], objective, 1e-3, 1.0)
+    first.checkpoint(tmp_path)
+    other = Policy(folder, str(policy.model.device), full_precision=True)
+    second = trainer_for(other, lora_rank)
+    second.restore(tmp_path)
+
+    assert second.reinforce([rows], objective, 1e-3, 1.0) == pytest.approx(first.reinforce([rows], objective, 1e-3, 1.0))
+    assert current(other, RESPONSES[0]) == pytest.approx(current(policy, RESPONSES[0]), abs=1e-5)
+    with pytest.raises(Refused, match="other layers"):
+        trainer_for(Policy(folder, "cpu", full_precision=True), lora_rank, 1).restore(tmp_path)
 
 
 def test_a_wrong_token_shows_as_a_gap(policy):
     row = Row(PROMPT, RESPONSES[0], MASK, 1.0, current(policy, RESPONSES[2]))
-    assert Trainer(policy, 4, None, 1000, 0.9).reinforce([row], 1e-4, 1.0, 3)["meanLogprobGap"] > 0.1
+    assert trainer_for(policy).reinforce([[row]], Objective(), 1e-4, 1.0)["meanLogprobGap"] > 0.1
 
 
 @pytest.mark.parametrize(("lora_rank", "top_layers"), [(4, None), (4, 1), (0, None), (0, 1)])
 def test_an_update_favours_the_better_episode_and_saves_as_a_plain_model(
     policy, folder, plain_logprobs, tmp_path, lora_rank, top_layers
 ):
-    trainer = Trainer(policy, lora_rank, top_layers, 1000, 0.9)
+    trainer = trainer_for(policy, lora_rank, top_layers)
     good, _, bad = RESPONSES
-    rows = [Row(PROMPT, good, MASK, 1.0, current(policy, good)), Row(PROMPT, bad, MASK, -1.0, current(policy, bad))]
+    rows = fresh_rows(policy)
     saved = tmp_path / "model"
     policy.save(saved)
-    trainer.reinforce(rows, 1e-3, 1.0, 6)
+    trainer.reinforce([rows], Objective(), 1e-3, 1.0)
+    for left_by_a_kill in ("model.partial", "model.previous"):
+        (tmp_path / left_by_a_kill / "half").mkdir(parents=True)
     policy.save(saved)
 
     assert sum(current(policy, good)) > sum(rows[0].logprobs) + 0.01
@@ -78,7 +144,7 @@ def test_an_update_favours_the_better_episode_and_saves_as_a_plain_model(
 
 
 def test_imitation_lowers_the_loss_at_mask_1(policy):
-    trainer = Trainer(policy, 4, None, 1000, 0.9)
+    trainer = trainer_for(policy)
     start = -sum(current(policy, RESPONSES[0])) / 3
     losses = [trainer.imitate([Row(PROMPT, RESPONSES[0], MASK)], 1e-2)["loss"] for _ in range(8)]
     assert losses[0] == pytest.approx(start, abs=1e-4)

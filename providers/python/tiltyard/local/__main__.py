@@ -6,15 +6,19 @@ It ends when its input closes, whatever it is doing, so it cannot outlive a kill
 import json
 import os
 import queue
+import signal
 import threading
 from typing import Any
 
 
 def main() -> None:
+    # Slurm signals every process of a job at once, and Tiltyard still needs this one for its last checkpoint.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # Libraries print. Only replies may reach the real standard output.
     replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     requests: queue.Queue[dict[str, Any]] = queue.Queue()
+    cancelled: set[int] = set()
 
     def reply(message: dict[str, Any]) -> None:
         print(json.dumps(message, allow_nan=False), file=replies, flush=True)
@@ -23,8 +27,10 @@ def main() -> None:
         try:
             # Not `sys.stdin`: Python aborts at exit while another thread holds that object's lock.
             with open(os.dup(0), encoding="utf-8") as lines:
-                for line in lines:
-                    requests.put(json.loads(line))
+                for request in map(json.loads, lines):
+                    if request["method"] == "cancel":
+                        cancelled.add(request["params"]["request"])
+                    requests.put(request)
         finally:
             os._exit(0)
 
@@ -39,7 +45,7 @@ def main() -> None:
         if load["method"] == "fetch":
             reply({"id": load["id"], "result": str(find_model(load["params"]["model"]))})
             return
-        worker = Worker(**load["params"])
+        worker = Worker(cancelled, **load["params"])
     except (OSError, ValueError) as error:
         # How the hub and transformers report a wrong name, a missing file or an unknown architecture.
         reply({"id": load["id"], "result": {"unusable": str(error)}})

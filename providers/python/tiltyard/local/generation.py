@@ -21,6 +21,7 @@ class Generation:
     top_p: float = 1.0
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    versions: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._random = random.Random(self.seed)
@@ -30,6 +31,10 @@ class Generation:
         if self.ids and self.ids[-1] in self.stop_ids:
             return "stop"
         return "length" if len(self.ids) >= self.max_tokens else None
+
+    def stamp(self, version: int) -> None:
+        """Gives this version to the tokens that have none yet."""
+        self.versions += [version] * (len(self.ids) - len(self.versions))
 
     def cumulative(self, logits: Tensor) -> Tensor:
         """The running sum of the probabilities to sample from, up to a constant factor."""

@@ -19,6 +19,10 @@ class PaddedSampler:
     def busy(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
     def submit(self, generation: Generation) -> None:
         self._waiting.append(generation)
 

@@ -27,9 +27,9 @@ def find_model(name: str) -> Path:
     return folder
 
 
-def best_device() -> str:
+def best_device(*, beside_trainer: bool = False) -> str:
     if torch.cuda.is_available():
-        return "cuda"
+        return "cuda:1" if beside_trainer and torch.cuda.device_count() > 1 else "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
@@ -49,7 +49,10 @@ class Policy:
         if device == "cpu":
             speed_up_decoding(self.model)
         self.shares_prefixes = adopt_tree_attention(self.model)
-        self.version = 0
+
+    @property
+    def trainable(self) -> dict[str, torch.nn.Parameter]:
+        return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
 
     @property
     def context_length(self) -> int | None:
@@ -59,8 +62,8 @@ class Policy:
     def vocabulary_size(self) -> int:
         return int(self.model.config.get_text_config().vocab_size)
 
-    def unfreeze(self, lora_rank: int, top_layers: int | None) -> list[torch.nn.Parameter]:
-        """Makes the top layers trainable, through LoRA or (at rank 0) in full, and gives their parameters."""
+    def unfreeze(self, lora_rank: int, top_layers: int | None) -> None:
+        """Makes the top layers trainable, through LoRA or (at rank 0) in full."""
         prefix, layers = self._layers()
         first = 0 if top_layers is None else max(0, len(layers) - top_layers)
         if lora_rank == 0:
@@ -77,10 +80,8 @@ class Policy:
                 r=lora_rank, lora_alpha=2 * lora_rank, target_modules=list(targets), fan_in_fan_out=transposed
             )
             inject_adapter_in_model(config, self.model)
-        parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        for parameter in parameters:
+        for parameter in self.trainable.values():
             parameter.data = parameter.data.float()
-        return parameters
 
     def save(self, folder: Path) -> None:
         """Writes a plain model, with LoRA merged in. An earlier save stays until the new one is whole."""
@@ -96,15 +97,21 @@ class Policy:
                     delta = module.get_delta_weight("default")  # type: ignore[attr-defined]  # Each kind has it.
                     weights[f"{name}.weight"] = (base + delta).to("cpu", base.dtype)
         partial, previous = folder.with_suffix(".partial"), folder.with_suffix(".previous")
-        self.model.save_pretrained(partial, state_dict=weights)
-        self._shipped_generation.to_json_file(partial / "generation_config.json")
-        for pattern in TOKENIZER_FILES:
-            for file in self.folder.glob(pattern):
-                shutil.copyfile(file, partial / file.name)
-        if folder.exists():
-            folder.rename(previous)
-        partial.rename(folder)
-        shutil.rmtree(previous, ignore_errors=True)
+        # A killed run may have left either.
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            self.model.save_pretrained(partial, state_dict=weights)
+            self._shipped_generation.to_json_file(partial / "generation_config.json")
+            for pattern in TOKENIZER_FILES:
+                for file in self.folder.glob(pattern):
+                    shutil.copyfile(file, partial / file.name)
+            if folder.exists():
+                shutil.rmtree(previous, ignore_errors=True)
+                folder.rename(previous)
+            partial.rename(folder)
+            shutil.rmtree(previous, ignore_errors=True)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
 
     def _layers(self) -> tuple[str, torch.nn.ModuleList]:
         count = self.model.config.get_text_config().num_hidden_layers

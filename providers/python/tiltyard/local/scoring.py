@@ -19,6 +19,10 @@ class Row:
     mask: list[int]
     advantage: float = 1.0
     logprobs: list[float] = field(default_factory=list)
+    # What each token's loss is multiplied by.
+    share: float = 1.0
+    # How many of the first tokens at mask 1 were sampled by earlier weights.
+    stale: int = 0
 
     @property
     def positions(self) -> list[int]:

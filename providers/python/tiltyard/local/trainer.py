@@ -1,35 +1,32 @@
-"""One optimiser step on a batch. Rewards and advantages are decided before they get here."""
+"""Optimiser steps on a batch. Rewards, advantages and each row's share of the loss are decided before they get here."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
+from tiltyard.local.objective import Objective, divergence
 from tiltyard.local.policy import Policy
 from tiltyard.local.scoring import Row, score
+from tiltyard.local.weights import Refused, Weights, read_into, swapped, write
 
-CLIP = 0.2
-DUAL_CLIP = 3.0
 MOST_GRADIENT_NORM = 1.0
-
-
-def clipped_loss(logprobs: Tensor, sampled_logprobs: Tensor, advantages: Tensor) -> Tensor:
-    """GRPO's loss for each token: PPO's clipped ratio, with a cap where the advantage is negative."""
-    ratio = (logprobs - sampled_logprobs).clamp(-20, 20).exp()
-    loss = torch.maximum(-advantages * ratio, -advantages * ratio.clamp(1 - CLIP, 1 + CLIP))
-    return torch.where(advantages < 0, torch.minimum(loss, -advantages * DUAL_CLIP), loss)
+WEIGHTS, OPTIMISER, REFERENCE = "weights.safetensors", "optimiser.safetensors", "reference.safetensors"
 
 
 class Trainer:
-    def __init__(
-        self, policy: Policy, lora_rank: int, top_layers: int | None, micro_batch_tokens: int, momentum: float
-    ) -> None:
+    def __init__(self, policy: Policy, micro_batch_tokens: int, momentum: float) -> None:
         self._policy = policy
-        self._parameters = policy.unfreeze(lora_rank, top_layers)
+        self._weights = policy.trainable
         self._micro_batch_tokens = micro_batch_tokens
         # One optimiser each: Adam's moments from one objective would misjudge the other's gradients.
-        self._imitating = torch.optim.Adam(self._parameters)
-        self._reinforcing = torch.optim.Adam(self._parameters, betas=(momentum, 0.999))
+        self._imitating = torch.optim.Adam(self._weights.values())
+        self._reinforcing = torch.optim.Adam(self._weights.values(), betas=(momentum, 0.999))
+        self._reference: Weights | None = None
+        self.optimiser_steps = 0
 
     def imitate(self, rows: Sequence[Row], learning_rate: float) -> dict[str, float]:
         """Raises the likelihood of the tokens at mask 1."""
@@ -39,31 +36,101 @@ class Trainer:
             total += _backward(-logprobs.sum() / tokens)
         return {"loss": total, "gradientNorm": self._step(self._imitating, learning_rate)}
 
-    def reinforce(self, rows: Sequence[Row], learning_rate: float, temperature: float, tokens: int) -> dict[str, float]:
-        """Averages the loss over `tokens`, which also counts the rows left out for having no advantage."""
+    def reinforce(
+        self,
+        parts: Sequence[Sequence[Row]],
+        objective: Objective,
+        learning_rate: float,
+        temperature: float,
+        is_cancelled: Callable[[], bool] = lambda: False,
+    ) -> dict[str, float]:
+        """Takes one optimiser step a part. Every part's ratio is to the weights as they were before the first."""
         # The warm start is over, and its moments are twice the size of what trains.
         self._imitating.state.clear()
-        total = 0.0
+        reference = self._reference_logprobs(parts, temperature) if objective.kl else {}
+        before = self._logprobs([row for rows in parts[1:] for row in rows], temperature)
+        totals: dict[str, float] = defaultdict(float)
         gaps = []
-        for part, logprobs in score(self._policy, rows, temperature, self._micro_batch_tokens):
-            sampled = logprobs.new_tensor([value for row in part for value in row.logprobs])
-            advantages = logprobs.new_tensor([row.advantage for row in part for _ in row.targets])
-            total += _backward(clipped_loss(logprobs, sampled, advantages).sum() / tokens)
-            gaps.append((logprobs.detach() - sampled).abs())
-        gap = torch.cat(gaps)
+        for rows in parts:
+            for some, logprobs in score(self._policy, rows, temperature, self._micro_batch_tokens):
+                if is_cancelled():
+                    self._reinforcing.zero_grad()
+                    raise Refused("cancelled")
+                lengths = [len(row.logprobs) for row in some]
+                sampled = logprobs.new_tensor([value for row in some for value in row.logprobs])
+                advantages, shares, fresh = logprobs.new_tensor(
+                    [(row.advantage, row.share, at >= row.stale) for row in some for at in range(len(row.logprobs))]
+                ).T
+                old = logprobs.detach() if rows is parts[0] else torch.cat([before[row] for row in some])
+                log_ratios = logprobs - (sampled if objective.importance == "off" else old)
+                weights = objective.importance_weights(old - sampled, lengths)
+                clipped = objective.clipped(log_ratios, advantages)
+                loss = clipped * weights
+                if objective.kl:
+                    apart = divergence(logprobs, torch.cat([reference[row] for row in some]))
+                    loss = loss + objective.kl * apart
+                    totals["kl"] += float(apart.detach().sum())
+                totals["loss"] += _backward((loss * shares).sum())
+                totals["clipped"] += int((clipped != -advantages * log_ratios.exp()).sum())
+                totals["truncated"] += int((weights >= objective.importance_cap).sum())
+                gaps.append((old - sampled).abs()[fresh.bool()])
+            totals["norm"] += self._step(self._reinforcing, learning_rate)
+        tokens, gap = sum(len(row.logprobs) for rows in parts for row in rows), torch.cat(gaps)
         return {
-            "loss": total,
-            "gradientNorm": self._step(self._reinforcing, learning_rate),
-            "meanLogprobGap": float(gap.mean()),
-            "maxLogprobGap": float(gap.max()),
+            "loss": totals["loss"] / len(parts),
+            "gradientNorm": totals["norm"] / len(parts),
+            "clippedShare": totals["clipped"] / tokens,
+            "truncatedShare": totals["truncated"] / tokens,
+            **({"kl": totals["kl"] / tokens} if objective.kl else {}),
+            **({"meanLogprobGap": float(gap.mean()), "maxLogprobGap": float(gap.max())} if len(gap) else {}),
+        }
+
+    def checkpoint(self, folder: Path) -> None:
+        state = self._reinforcing.state
+        moments = {
+            f"{name}:{key}": value for name, each in self._weights.items() for key, value in state.get(each, {}).items()
+        }
+        write(folder / WEIGHTS, self._weights)
+        write(folder / OPTIMISER, moments)
+        if self._reference:
+            write(folder / REFERENCE, self._reference)
+
+    def restore(self, folder: Path) -> None:
+        read_into(folder / WEIGHTS, self._weights)
+        places = {name: index for index, name in enumerate(self._weights)}
+        saved = self._reinforcing.state_dict() | {"state": {}}
+        for entry, value in load_file(folder / OPTIMISER).items():
+            name, key = entry.split(":")
+            saved["state"].setdefault(places[name], {})[key] = value.clone()
+        self._reinforcing.load_state_dict(saved)
+        if (folder / REFERENCE).exists():
+            self._reference = self._copy()
+            read_into(folder / REFERENCE, self._reference)
+
+    def _copy(self) -> Weights:
+        return {name: weight.detach().clone() for name, weight in self._weights.items()}
+
+    def _reference_logprobs(self, parts: Sequence[Sequence[Row]], temperature: float) -> dict[Row, Tensor]:
+        """The reference is the policy as RL found it, so a warm start is part of it."""
+        self._reference = self._reference or self._copy()
+        with swapped(self._weights, self._reference):
+            return self._logprobs([row for rows in parts for row in rows], temperature)
+
+    @torch.no_grad()
+    def _logprobs(self, rows: Sequence[Row], temperature: float) -> dict[Row, Tensor]:
+        return {
+            row: values
+            for some, logprobs in score(self._policy, rows, temperature, self._micro_batch_tokens)
+            for row, values in zip(some, logprobs.split([len(row.logprobs) for row in some]), strict=True)
         }
 
     def _step(self, optimiser: torch.optim.Optimizer, learning_rate: float) -> float:
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters, MOST_GRADIENT_NORM, error_if_nonfinite=True)
+        norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), MOST_GRADIENT_NORM, error_if_nonfinite=True)
         for group in optimiser.param_groups:
             group["lr"] = learning_rate
         optimiser.step()
         optimiser.zero_grad()
+        self.optimiser_steps += 1
         return float(norm)
 
 

@@ -11,7 +11,8 @@ from tiltyard.local.drafts import Drafts
 from tiltyard.local.generation import Generation
 from tiltyard.local.tree import KeyValueCache, TokenTree, tree_logits
 
-MOST_ACTIVE = 128
+# On a CPU a wider batch is no faster, and leaves each request less room for drafts.
+MOST_ACTIVE, MOST_ACTIVE_ON_CPU = 128, 32
 PREFILL_CHUNK = 1024
 MOST_DISTRIBUTIONS = 256
 
@@ -36,6 +37,7 @@ class TreeSampler:
     def __init__(self, model: PreTrainedModel, capacity: int | None = None) -> None:
         self._model = model
         self._capacity = capacity or cache_capacity(model)
+        self._most_active = MOST_ACTIVE_ON_CPU if model.device.type == "cpu" else MOST_ACTIVE
         self._waiting: deque[Generation] = deque()
         self._leaves: dict[Generation, int] = {}
         self._drafts = Drafts()
@@ -44,6 +46,10 @@ class TreeSampler:
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._leaves)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
 
     def submit(self, generation: Generation) -> None:
         self._waiting.append(generation)
@@ -97,7 +103,7 @@ class TreeSampler:
     def _admit(self) -> None:
         # Counting no sharing, so that `forget` always frees room.
         promised = sum(len(each.prompt) + each.max_tokens for each in self._leaves)
-        while self._waiting and len(self._leaves) < MOST_ACTIVE:
+        while self._waiting and len(self._leaves) < self._most_active:
             generation = self._waiting[0]
             promised += len(generation.prompt) + generation.max_tokens
             if self._leaves and promised > self._capacity * 0.8:

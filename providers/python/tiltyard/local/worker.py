@@ -1,4 +1,4 @@
-"""Answers requests against one policy. Sampling is batched; every other request waits for it to drain.
+"""Answers requests against one policy. Sampling is batched, and goes on across a `publish`.
 
 A request is `{id, method, params}`, and its one reply is `{id, result}` or `{id, error}`.
 """
@@ -11,24 +11,45 @@ from typing import Any
 import torch
 
 from tiltyard.local.generation import Generation
+from tiltyard.local.objective import Objective
 from tiltyard.local.padded_sampler import PaddedSampler
 from tiltyard.local.policy import Policy, best_device, find_model
 from tiltyard.local.scoring import Row
 from tiltyard.local.trainer import Trainer
 from tiltyard.local.tree_sampler import TreeSampler
+from tiltyard.local.weights import Refused, on_disk, read_into, write
 
 Json = dict[str, Any]
 
 
 class Worker:
-    def __init__(self, model: str, seed: int, device: str | None = None, training: Json | None = None) -> None:
+    """With `adapting` alone it samples from the weights that another worker trains."""
+
+    def __init__(
+        self,
+        cancelled: set[int],
+        model: str,
+        seed: int,
+        device: str | None = None,
+        adapting: Json | None = None,
+        training: Json | None = None,
+    ) -> None:
         torch.manual_seed(seed)
-        full_precision = training is not None and training["lora_rank"] == 0
-        self._policy = policy = Policy(find_model(model), device or best_device(), full_precision=full_precision)
-        self._trainer = Trainer(policy, **training) if training else None
+        full_precision = adapting is not None and adapting["lora_rank"] == 0
+        device = device or best_device(beside_trainer=adapting is not None and training is None)
+        self._policy = policy = Policy(find_model(model), device, full_precision=full_precision)
+        if adapting:
+            policy.unfreeze(**adapting)
+        self._training = Trainer(policy, **training) if training else None
         self._sampler = (
             TreeSampler(policy.model) if policy.shares_prefixes else PaddedSampler(policy.model, policy.context_length)
         )
+        self._sampling: dict[int, Generation] = {}
+        self._version = 0
+        self._trained_to = 0
+        # Filled by the thread that reads requests, since an update keeps this one from them.
+        self._cancelled = cancelled
+        self._request = -1
 
     def describe(self) -> Json:
         policy = self._policy
@@ -43,57 +64,103 @@ class Worker:
         """Never returns. A failure inside the model ends the process, since its state is then unknown."""
         while True:
             while not (self._sampler.busy and requests.empty()):
-                self._accept(requests.get(), reply)
-            self._sample(reply)
+                self.accept(requests.get(), reply)
+            self.sample(reply)
 
-    def _accept(self, request: Json, reply: Callable[[Json], None]) -> None:
-        method, params = request["method"], request["params"]
-        if method == "cancel":
-            self._sampler.cancel(params["request"])
-        elif method == "generate":
-            generation = Generation(request["id"], **params)
-            if problem := self._refusal(generation):
-                reply({"id": request["id"], "error": problem})
+    def accept(self, request: Json, reply: Callable[[Json], None]) -> None:
+        self._request, method, params = request["id"], request["method"], request["params"]
+        methods: dict[str, Callable[..., Json | None]] = {
+            "imitate": self._imitate,
+            "reinforce": self._reinforce,
+            "export": lambda file: write(Path(file), self._policy.trainable),
+            "publish": self._publish,
+            "checkpoint": self._checkpoint,
+            "restore": self._restore,
+            "save": self._save,
+        }
+        try:
+            if method == "cancel":
+                self._cancel(params["request"])
+            elif method == "generate":
+                self._submit(Generation(request["id"], **params))
             else:
-                self._sampler.submit(generation)
-        else:
-            while self._sampler.busy:
-                self._sample(reply)
-            methods: dict[str, Callable[..., Json]] = {
-                "imitate": self._imitate,
-                "reinforce": self._reinforce,
-                "save": self._save,
-            }
-            reply({"id": request["id"], "result": methods[method](**params)})
+                reply({"id": request["id"], "result": methods[method](**params)})
+        except Refused as refusal:
+            reply({"id": request["id"], "error": str(refusal)})
 
-    def _refusal(self, generation: Generation) -> str | None:
+    def sample(self, reply: Callable[[Json], None]) -> None:
+        for done in self._sampler.step():
+            del self._sampling[done.id]
+            done.stamp(self._version)
+            result = {"ids": done.ids, "logprobs": done.logprobs, "versions": done.versions}
+            reply({"id": done.id, "result": result | {"waiting": self._sampler.waiting}})
+
+    def _submit(self, generation: Generation) -> None:
         policy = self._policy
         if not generation.prompt or generation.max_tokens < 1:
-            return "a request needs a prompt, and room for one token"
+            raise Refused("a request needs a prompt, and room for one token")
         if max(generation.prompt) >= policy.vocabulary_size or min(generation.prompt) < 0:
-            return f"the prompt has an id outside the model's vocabulary of {policy.vocabulary_size}"
+            raise Refused(f"the prompt has an id outside the model's vocabulary of {policy.vocabulary_size}")
         if policy.context_length and len(generation.prompt) + generation.max_tokens > policy.context_length:
-            return f"the request does not fit the model's context of {policy.context_length} tokens"
-        return None
+            raise Refused(f"the request does not fit the model's context of {policy.context_length} tokens")
+        self._sampling[generation.id] = generation
+        self._sampler.submit(generation)
 
-    def _sample(self, reply: Callable[[Json], None]) -> None:
-        for done in self._sampler.step():
-            result = {"ids": done.ids, "logprobs": done.logprobs, "version": self._policy.version}
-            reply({"id": done.id, "result": result})
+    def _cancel(self, request: int) -> None:
+        self._sampler.cancel(request)
+        self._sampling.pop(request, None)
+        self._cancelled.discard(request)
+
+    def _publish(self, version: int, file: str | None = None) -> None:
+        """Requests under way keep their tokens, and draw the rest from the new weights."""
+        if file:
+            read_into(Path(file), self._policy.trainable)
+            self._sampler.forget()
+        for generation in self._sampling.values():
+            generation.stamp(self._version)
+        self._version = version
 
     def _imitate(self, rows: list[Json], learning_rate: float) -> Json:
         return self._before_update().imitate([Row(**row) for row in rows], learning_rate)
 
-    def _reinforce(self, rows: list[Json], version: int, learning_rate: float, temperature: float, tokens: int) -> Json:
-        self._policy.version = version
-        return self._before_update().reinforce([Row(**row) for row in rows], learning_rate, temperature, tokens)
+    def _reinforce(
+        self, parts: list[list[Json]], step: int, objective: Json, learning_rate: float, temperature: float
+    ) -> Json:
+        trainer = self._before_update()
+        before = trainer.optimiser_steps
+        try:
+            return trainer.reinforce(
+                [[Row(**row) for row in rows] for rows in parts],
+                Objective(**objective),
+                learning_rate,
+                temperature,
+                lambda: self._request in self._cancelled,
+            )
+        finally:
+            if trainer.optimiser_steps > before:
+                self._trained_to = step
+
+    def _checkpoint(self, folder: str, step: int) -> None:
+        if self._trained_to > step:
+            raise Refused(f"the weights are past step {step}")
+        self._trainer.checkpoint(Path(folder))
+
+    def _restore(self, folder: str) -> None:
+        with on_disk():
+            self._before_update().restore(Path(folder))
+
+    def _save(self, folder: str) -> None:
+        with on_disk():
+            self._policy.save(Path(folder))
 
     def _before_update(self) -> Trainer:
-        if self._trainer is None:
-            raise ValueError("this worker was started without training settings")
+        if self._sampler.busy:
+            raise Refused("the weights cannot change under requests that are being sampled")
         self._sampler.forget()
         return self._trainer
 
-    def _save(self, folder: str) -> Json:
-        self._policy.save(Path(folder))
-        return {}
+    @property
+    def _trainer(self) -> Trainer:
+        if self._training is None:
+            raise ValueError("this worker was started without training settings")
+        return self._training

@@ -1,0 +1,117 @@
+/** Prints the simulated tables of docs/throughput.md, and draws its plot. */
+import { mkdirSync, writeFileSync } from "node:fs"
+import { sum } from "../core/training/advantages.ts"
+import { plotSweep } from "./plot.ts"
+import { coupled, fixed, turnByTurn } from "./simulation/baselines.ts"
+import { GPUS, measurePlacement } from "./simulation/placement.ts"
+import { measure, type Setting } from "./simulation/throughput.ts"
+import { engineBound, hardware, limitOf, longTailedTools, type Workload, workloads } from "./simulation/workloads.ts"
+import { printRow, printTitles } from "./table.ts"
+
+const SIZES = [24, 48, 96, 192, 384]
+const PLOT = "runs/run-workers.svg"
+
+const percent = (share: number) => `${Math.round(share * 100)}%`
+const limitFor = ({ hardware, phases }: Workload) =>
+  sum(phases.map((costs) => limitOf(hardware, costs)[0])) / phases.length
+
+async function bestOf<A>(
+  workload: Workload,
+  choices: ReadonlyArray<A>,
+  setting: (choice: A) => Setting,
+  known = new Map<string, number>(),
+) {
+  const tried: Array<{ choice: A; perSecond: number }> = []
+  for (const choice of choices) {
+    const key = JSON.stringify(setting(choice))
+    const perSecond = known.get(key) ?? (await measure(workload, setting(choice))).perSecond
+    known.set(key, perSecond)
+    tried.push({ choice, perSecond })
+  }
+  return tried.reduce((a, b) => (b.perSecond > a.perSecond ? b : a))
+}
+
+/** Tries every size for one stage at a time, from the middle, with as many environments as the memory holds. */
+async function sweep(workload: Workload) {
+  const known = new Map<string, number>()
+  let best = { choice: [96, 192, 192], perSecond: 0 }
+  for (const stage of [0, 1, 2]) {
+    const choices = SIZES.map((size) => best.choice.with(stage, size))
+    const setting = ([acquire = 1, run = 1, evaluate = 1]: Array<number>) =>
+      fixed(acquire, run, evaluate, workload.hardware.room)
+    best = await bestOf(workload, choices, setting, known)
+  }
+  return best
+}
+
+printTitles([
+  "Simulated workload",
+  "Limit, episodes/s",
+  "Set by",
+  "Untuned",
+  "Of the limit",
+  "Of the best fixed",
+  "Best fixed",
+  "24 coupled",
+  "Best coupled",
+  "Best turn by turn",
+])
+for (const workload of workloads) {
+  const limit = limitFor(workload)
+  const sizes = [...SIZES.filter((size) => size < workload.hardware.room), workload.hardware.room]
+  const { perSecond } = await measure(workload, workload.budget ? { environments: workload.budget } : {})
+  const [best, known] = [await sweep(workload), new Map<string, number>()]
+  const baselines = [
+    await bestOf(workload, [24], coupled, known),
+    await bestOf(workload, sizes, coupled, known),
+    await bestOf(workload, sizes, turnByTurn),
+  ]
+  printRow([
+    workload.name,
+    limit.toFixed(2),
+    [...new Set(workload.phases.map((costs) => limitOf(workload.hardware, costs)[1]))].join(", "),
+    perSecond.toFixed(2),
+    percent(perSecond / limit),
+    percent(perSecond / best.perSecond),
+    `${best.perSecond.toFixed(2)} (${best.choice.join("/")})`,
+    ...baselines.map((each, at) => each.perSecond.toFixed(2) + (at > 0 ? ` (${each.choice})` : "")),
+  ])
+}
+
+const within120 = { name: "", hardware: { ...hardware, room: 120 }, phases: [longTailedTools] }
+const points: Array<readonly [number, number]> = []
+for (const run of [24, 48, 72, 96, 120])
+  points.push([run, (await measure(within120, fixed(24, run, 24, 120))).perSecond])
+const untuned = (await measure(within120, { environments: 120 })).perSecond
+printTitles(["Simulated run workers, with 24 acquiring and 120 alive", ...points.map(([run]) => run), "Untuned"])
+printRow(["Episodes/s", ...[...points.map(([, perSecond]) => perSecond), untuned].map((each) => each.toFixed(2))])
+mkdirSync("runs", { recursive: true })
+writeFileSync(PLOT, plotSweep(points, untuned, limitFor(within120)))
+console.error(`The plot is in ${PLOT}`)
+
+printTitles([
+  `Simulated training on ${GPUS} GPUs`,
+  "Placement",
+  "Steps an hour",
+  "Against colocated",
+  "Engine busy",
+  "Limited by",
+])
+for (const [name, costs] of Object.entries({
+  "Long-tailed slow tools": longTailedTools,
+  "Engine-bound": engineBound,
+})) {
+  const colocated = await measurePlacement(costs)
+  for (const gpus of [undefined, 4, 5, 6]) {
+    const { stepsAnHour, busy, limitedBy = "" } = gpus ? await measurePlacement(costs, gpus) : colocated
+    const placement = gpus ? `async, ${gpus} sample and ${GPUS - gpus} train` : "colocated"
+    printRow([
+      name,
+      placement,
+      stepsAnHour.toFixed(1),
+      (stepsAnHour / colocated.stepsAnHour).toFixed(2),
+      percent(busy),
+      limitedBy,
+    ])
+  }
+}

@@ -1,0 +1,65 @@
+/** Once a second, shows the controller what happened, and applies the limits that it gives. */
+import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
+import { Pool } from "../environment/pool.ts"
+import { Engine } from "../episode/engine.ts"
+import { report } from "../progress.ts"
+import { type Bounds, byStage, limitsOf, type Sample, startTuning, tune } from "./controller.ts"
+import { Machine } from "./machine.ts"
+import { makeStages } from "./stages.ts"
+import { between, type Readings } from "./usage.ts"
+
+const TICK = "1 second"
+/** Less than a tick, so that a slow answer does not hold up the others. */
+const LOAD_TIMEOUT = "900 millis"
+
+export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fixed"]) {
+  const [pool, engine, machine] = [yield* Pool, yield* Engine, yield* Machine]
+  const bounds: Bounds = { fixed, environments: pool.budget, chosen: pool.chosen, cpus: machine.cpus }
+  let tuning = startTuning(bounds, machine.read())
+  const stages = yield* makeStages(limitsOf(tuning))
+  let last = stages.read()
+
+  const askLoad = Effect.suspend(() =>
+    engine.load && stages.levels.run.count > 0
+      ? Effect.timeoutOrElse(engine.load, { duration: LOAD_TIMEOUT, orElse: () => Effect.undefined })
+      : Effect.undefined,
+  )
+
+  function stagesUpTo(now: Readings): Sample["stages"] {
+    const elapsed = now.seconds - last.seconds
+    return byStage((stage) => {
+      const { stayed, left } = between(last, now, stage)
+      const atEngine = { seconds: between(last, now, "engine").stayed, work: now.tokens - last.tokens }
+      return {
+        inside: stages.levels[stage].count,
+        queued: between(last, now, `${stage}Queue`).occupied,
+        elapsed,
+        finished: left,
+        ...(stage === "run" ? atEngine : { seconds: stayed, work: left }),
+      }
+    })
+  }
+
+  const steer = Effect.gen(function* () {
+    const load = yield* askLoad
+    const now = stages.read()
+    const sample = { stages: stagesUpTo(now), environments: pool.started(), engine: load, machine: machine.read() }
+    tuning = tune(tuning, sample, bounds)
+    const limits = limitsOf(tuning)
+
+    const elapsed = now.seconds - last.seconds
+    if (load?.waiting) stages.full.engine += elapsed
+    if ((sample.machine?.cpu ?? 0) > 0.9) stages.full.cpu += between(last, now, "run").occupied
+    if (limits.environments === tuning.fit) {
+      stages.full[tuning.fit < pool.budget ? "memory" : "environments"] += between(last, now, "environment").occupied
+    }
+    last = now
+    stages.resize(limits)
+    pool.keepWithin(tuning.fit)
+    const episodes = Record.map(stages.levels, ({ count }) => count)
+    yield* report({ type: "load", limits, episodes, totals: now, environments: sample.environments, engine: load })
+  })
+  yield* Effect.forkScoped(Effect.forever(Effect.delay(steer, TICK)))
+  return stages
+})

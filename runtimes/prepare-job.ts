@@ -1,0 +1,73 @@
+/** Reads and checks all that the user gave. Nothing is started or written. */
+import { existsSync } from "node:fs"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import { BadInput } from "../core/errors.ts"
+import { report } from "../core/progress.ts"
+import type { Manifest } from "../core/run/record.ts"
+import type { Settings } from "../core/run/settings.ts"
+import type { TaskFile } from "../core/task/schema.ts"
+import type { TaskSet } from "../core/task/task.ts"
+import { DEFAULT_MODEL } from "../providers/engines/local-worker.ts"
+import { loadTasks } from "../tasks/load.ts"
+import { findRecipe } from "../tasks/recipes/index.ts"
+import { latestCheckpoint } from "./run/checkpoints.ts"
+import { findRun, RUNS, requireFree, whyNotResume } from "./run/finding.ts"
+import { readSettings, resolveSettings, type SettingsSource } from "./settings.ts"
+
+/** A task file's path, a recipe's name, or a task file's contents. */
+export type Tasks = string | TaskFile
+
+export interface Job {
+  readonly taskSet: TaskSet
+  readonly settings: Settings
+  /** The run that this goes on with, and the step of its checkpoint. */
+  readonly resumes?: { readonly manifest: Manifest; readonly step: number | undefined }
+}
+
+interface Given {
+  readonly own: SettingsSource
+  readonly config?: string | undefined
+  /** Left out by those that keep no run. */
+  readonly command?: Manifest["command"] | undefined
+}
+
+const settle = Effect.fnUntraced(function* (sources: ReadonlyArray<SettingsSource>) {
+  const settings = yield* resolveSettings(sources)
+  const { engine, engineUrl, engineDevices, model = DEFAULT_MODEL } = settings
+  if (engine === "local" && engineUrl) {
+    return yield* new BadInput({ message: "--engine-url needs --engine vllm or --engine openai." })
+  }
+  if (engine !== "local" && engineDevices)
+    return yield* new BadInput({ message: "engineDevices needs --engine local." })
+  return engine === "local" ? { ...settings, model } : settings
+})
+
+export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, { own, config, command }: Given) {
+  const recipe = findRecipe(tasks)
+  const [under, over] = [yield* readSettings(recipe?.settings), [...(yield* readSettings(config)), own]]
+  const asked = yield* resolveSettings([...under, ...over])
+  const resuming = asked.resume ? command : undefined
+  if (asked.out && !resuming) yield* requireFree(asked.out)
+  yield* report({ type: "phase", name: "reading the tasks" })
+  const taskSet = yield* loadTasks(recipe?.task ?? tasks, [RUNS, asked.out ?? RUNS])
+
+  const found = resuming && (yield* findRun(resuming, taskSet.name, asked.out))
+  if (!resuming || !found) {
+    if (asked.out) yield* requireFree(asked.out)
+    return { taskSet, settings: yield* settle([...under, ...over]) } satisfies Job
+  }
+
+  const { folder, manifest } = found
+  const stored = { value: manifest.settings, locate: () => join(folder, "run.json") }
+  const settings = { ...(yield* settle([stored, ...over])), out: folder }
+  const checkpoint = yield* latestCheckpoint(folder)
+  const hasSteps = existsSync(join(folder, "steps.jsonl"))
+  const why =
+    whyNotResume(manifest, resuming, taskSet, settings) ??
+    (hasSteps && !checkpoint
+      ? "has lost its checkpoints. To train its model further, give that as --model."
+      : undefined)
+  if (why) return yield* new BadInput({ message: `--resume: ${folder} ${why}` })
+  return { taskSet, settings, resumes: { manifest, step: checkpoint?.step } } satisfies Job
+})

@@ -1,0 +1,75 @@
+/** Which folder a run goes to, and whether one that is there can be gone on with. */
+import { createHash } from "node:crypto"
+import { existsSync, readdirSync, statSync } from "node:fs"
+import { join } from "node:path"
+import { isDeepStrictEqual } from "node:util"
+import * as Effect from "effect/Effect"
+import { BadInput } from "../../core/errors.ts"
+import type { Manifest } from "../../core/run/record.ts"
+import type { Settings } from "../../core/run/settings.ts"
+import type { TaskSet } from "../../core/task/task.ts"
+import { isLock } from "./lock.ts"
+import { readManifest } from "./reading.ts"
+
+export const RUNS = "runs"
+
+export const runPrefix = (tasks: string): string => `${tasks.replace(/[^\w.-]+/g, "-")}-`
+
+export function requireFree(folder: string): Effect.Effect<void, BadInput> {
+  // These are all that a run leaves if it is killed as it begins.
+  const counts = (name: string) => !isLock(name) && name !== "run.json.partial"
+  if (!existsSync(folder) || (statSync(folder).isDirectory() && !readdirSync(folder).some(counts))) return Effect.void
+  const advice = existsSync(join(folder, "run.json")) ? " To go on with that run, add --resume." : ""
+  return new BadInput({ message: `--out: ${folder} is not empty, and a run overwrites nothing.${advice}` })
+}
+
+export function digestOfRows({ tasks }: TaskSet): string {
+  const hash = createHash("sha256")
+  const plain = (_: string, value: unknown) => (typeof value === "bigint" ? String(value) : value)
+  for (const { id, split, row } of tasks) hash.update(JSON.stringify([id, split, row], plain))
+  return hash.digest("hex")
+}
+
+/** The run at `out`, if there is one yet. With no `out`, the newest of these tasks in `runs/`. */
+export const findRun = Effect.fnUntraced(function* (command: Manifest["command"], tasks: string, out?: string) {
+  if (out) return existsSync(join(out, "run.json")) ? { folder: out, manifest: yield* readManifest(out) } : undefined
+  const names = existsSync(RUNS) ? readdirSync(RUNS).filter((name) => name.startsWith(runPrefix(tasks))) : []
+  for (const folder of names
+    .sort()
+    .reverse()
+    .map((name) => join(RUNS, name))) {
+    const manifest = existsSync(join(folder, "run.json")) ? yield* readManifest(folder) : undefined
+    if (manifest?.command === command && manifest.tasks === tasks) return { folder, manifest }
+  }
+  return yield* new BadInput({ message: `--resume: ${RUNS}/ has no ${command} run of ${tasks}. Name one with --out.` })
+})
+
+/** With another value, what is stored would not belong with what follows. */
+const FIXED: Record<Manifest["command"], ReadonlyArray<keyof Settings>> = {
+  eval: ["model", "format", "seed", "sampling", "samples", "split"],
+  train: [
+    "model",
+    "format",
+    "seed",
+    "sampling",
+    "samples",
+    "heldOutTasks",
+    "loraRank",
+    "topLayers",
+    "momentum",
+    "warmStart",
+    "algorithm",
+  ],
+}
+
+export function whyNotResume(stored: Manifest, command: Manifest["command"], taskSet: TaskSet, settings: Settings) {
+  if (stored.command !== command) return `was made by \`${stored.command}\`.`
+  if (stored.rows === undefined && command === "train") {
+    return "was made before Tiltyard wrote checkpoints. To train its model further, give that as --model."
+  }
+  if (stored.tasks !== taskSet.name) return `is a run of ${stored.tasks}, not of ${taskSet.name}.`
+  if (stored.rows !== undefined && stored.rows !== digestOfRows(taskSet)) return "had other rows, or held others out."
+  const changed = FIXED[command].find((key) => !isDeepStrictEqual(stored.settings[key], settings[key]))
+  const show = (from: Settings) => (changed && JSON.stringify(from[changed])) ?? "unset"
+  return changed && `has ${changed} ${show(stored.settings)}, which cannot become ${show(settings)}.`
+}

@@ -1,0 +1,73 @@
+/** A run as a folder. Logs are only appended to, so a killed run loses at most the line that it was writing. */
+import { appendFile, mkdir, rm } from "node:fs/promises"
+import { join, resolve } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { describe, RunFailed } from "../../core/errors.ts"
+import { Past } from "../../core/run/past.ts"
+import type { Manifest } from "../../core/run/record.ts"
+import { RunStore } from "../../core/run/run-store.ts"
+import { beginCheckpoint, clearUnfinished, finishCheckpoint, latestCheckpoint } from "./checkpoints.ts"
+import { flush, writeJson } from "./files.ts"
+import { RUNS, requireFree, runPrefix } from "./finding.ts"
+import { lockRun } from "./lock.ts"
+import { rewind } from "./rewind.ts"
+
+/** With `manifest.earlier`, the folder holds the run already, and it is taken back to where it can go on from. */
+export const openStore = Effect.fnUntraced(function* (manifest: Manifest) {
+  const stamp = manifest.startedAt.replace(/[-:]|\..*/g, "").replace("T", "-")
+  const name = `${runPrefix(manifest.tasks)}${stamp}-${crypto.randomUUID().slice(0, 4)}`
+  const folder = resolve(manifest.settings.out ?? join(RUNS, name))
+  const onDisk = <A>(work: () => Promise<A>) =>
+    Effect.tryPromise({
+      try: work,
+      catch: (error) => new RunFailed({ message: `The run cannot be written to ${folder}: ${describe(error)}` }),
+    }).pipe(Effect.uninterruptible)
+
+  yield* onDisk(() => mkdir(folder, { recursive: true }))
+  const lock = yield* lockRun(folder)
+  // Again, since another run may have taken the folder while this one loaded its model.
+  if (!manifest.earlier) yield* requireFree(folder)
+  const past = new Past(manifest.command, yield* latestCheckpoint(folder))
+  yield* onDisk(async () => {
+    await clearUnfinished(folder)
+    await rewind(folder, past)
+    await rm(join(folder, "summary.json"), { force: true })
+    await writeJson(join(folder, "run.json"), manifest)
+  })
+
+  const oneAtATime = yield* Semaphore.make(1)
+  const unflushed = new Set<string>()
+  // A write that fails may leave half a line, and one after it would bury that in the middle of the log.
+  let broken: RunFailed | undefined
+  const write = (work: () => Promise<void>) =>
+    Effect.suspend(() => {
+      if (lock.isLost()) return new RunFailed({ message: `Another process has taken over ${folder}, or removed it.` })
+      return broken ?? Effect.tapError(onDisk(work), (error) => Effect.sync(() => (broken = error)))
+    }).pipe(oneAtATime.withPermit)
+
+  return RunStore.of({
+    folder,
+    modelFolder: join(folder, "model"),
+    past,
+    append: (log, line) =>
+      write(() => {
+        const file = join(folder, `${log}.jsonl`)
+        unflushed.add(file)
+        return appendFile(file, `${JSON.stringify(line)}\n`)
+      }),
+    commit: Effect.fnUntraced(
+      function* (checkpoint, fill) {
+        const partial = yield* onDisk(() => beginCheckpoint(folder))
+        yield* fill(partial)
+        yield* write(async () => {
+          await Promise.all([...unflushed].map(flush))
+          unflushed.clear()
+        })
+        yield* onDisk(() => finishCheckpoint(folder, partial, checkpoint, manifest.settings.keepCheckpoints))
+      },
+      Effect.ensuring(Effect.ignore(onDisk(() => clearUnfinished(folder)))),
+    ),
+    finish: (summary) => write(() => writeJson(join(folder, "summary.json"), summary)),
+  })
+})
