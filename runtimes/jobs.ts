@@ -9,17 +9,15 @@ import { Pool } from "../core/environment/pool.ts"
 import { Sandboxes } from "../core/environment/sandbox.ts"
 import { Engine } from "../core/episode/engine.ts"
 import { BadInput } from "../core/errors.ts"
-import { notify, Progress } from "../core/progress.ts"
+import { Progress } from "../core/progress.ts"
 import { Machine } from "../core/rollout/machine.ts"
 import { requestsFor } from "../core/rollout/request.ts"
 import { rollout } from "../core/rollout/rollout.ts"
 import { evaluate, tasksToEvaluate } from "../core/run/evaluate.ts"
-import { FORMAT_VERSION, type Manifest } from "../core/run/record.ts"
 import { RunStore } from "../core/run/run-store.ts"
 import { planTraining } from "../core/training/plan.ts"
 import { train } from "../core/training/train.ts"
 import { Trainer } from "../core/training/trainer.ts"
-import { withoutKeys } from "../providers/engines/api.ts"
 import { localEngine } from "../providers/engines/local.ts"
 import { startTraining } from "../providers/engines/local-worker.ts"
 import { linuxMachine } from "../providers/host/machine.ts"
@@ -27,8 +25,7 @@ import { localTrainer } from "../providers/trainers/local.ts"
 import { openEngine } from "./engines.ts"
 import { serveMetrics } from "./metrics.ts"
 import type { Job } from "./prepare-job.ts"
-import { digestOfRows } from "./run/finding.ts"
-import { openStore } from "./run/store.ts"
+import { claimRun } from "./run/claim.ts"
 import { openSandboxes } from "./sandboxes.ts"
 import { exportSpans } from "./spans.ts"
 
@@ -54,30 +51,6 @@ export const openPool = Effect.fnUntraced(function* (job: Job, environments: num
   return Context.add(pool, Sandboxes, sandboxes)
 })
 
-const openRun = Effect.fnUntraced(function* (command: Manifest["command"], { taskSet, settings, resumes }: Job) {
-  const { kind, confines } = yield* Sandboxes
-  const { engineUrl: url } = settings
-  const store = yield* openStore({
-    formatVersion: FORMAT_VERSION,
-    command,
-    startedAt: new Date().toISOString(),
-    tasks: taskSet.name,
-    settings: { ...settings, engineUrl: url && (typeof url === "string" ? withoutKeys(url) : url.map(withoutKeys)) },
-    isolation: { sandbox: kind, confined: confines, sharedServers: taskSet.sharedServers },
-    rows: digestOfRows(taskSet),
-    ...(resumes && { earlier: historyOf(resumes.manifest) }),
-  })
-  const { checkpoint, open } = store.past
-  const from = command === "eval" ? `with ${open.ids.size} episodes done` : `from step ${checkpoint?.step ?? 0}`
-  yield* notify(resumes ? `Resuming ${store.folder} ${from}` : `Recording to ${store.folder}`)
-  return store
-})
-
-const historyOf = ({ earlier = [], startedAt, settings, isolation }: Manifest) => [
-  ...earlier,
-  { startedAt, settings, isolation },
-]
-
 /** The pool, and what watches it and the machine. */
 const openStages = Effect.fnUntraced(function* (job: Job) {
   const { host, metricsPort, environments } = job.settings
@@ -97,12 +70,13 @@ export const openTraining = Effect.fnUntraced(function* (job: Job) {
     return yield* new BadInput({ message: "--engine: the local trainer trains only the local engine's model." })
   }
   yield* planTraining(job.taskSet, job.settings, job.resumes?.step)
+  const openRun = yield* claimRun("train", job)
   const stages = yield* openStages(job)
   const { trainer, followers } = yield* startTraining(job.settings)
   return stages.pipe(
     Context.add(Engine, yield* localEngine(Arr.isReadonlyArrayNonEmpty(followers) ? followers : [trainer])),
     Context.add(Trainer, localTrainer(trainer, followers)),
-    Context.add(RunStore, yield* Effect.provideContext(openRun("train", job), stages)),
+    Context.add(RunStore, yield* Effect.provideContext(openRun, stages)),
   )
 })
 
@@ -117,9 +91,10 @@ export const trainJob = Effect.fnUntraced(function* (job: Job) {
 }, Effect.scoped)
 
 export const evalJob = Effect.fnUntraced(function* (job: Job) {
+  const openRun = yield* claimRun("eval", job)
   const { services } = yield* openRollout(job)
   return yield* evaluate(job.taskSet, job.settings).pipe(
-    Effect.provideServiceEffect(RunStore, openRun("eval", job)),
+    Effect.provideServiceEffect(RunStore, openRun),
     Effect.provideContext(services),
   )
 }, Effect.scoped)

@@ -18,6 +18,7 @@ const usual: Costs = {
   turnAtEngine: 3,
   tool: 1,
   toolSpread: 0.4,
+  toolCpu: 0,
   acquireWait: 2,
   acquireCpu: 1,
   evaluateWait: 1,
@@ -34,6 +35,7 @@ export const workloads: ReadonlyArray<Workload> = [
   { name: "The same, a budget of 120", hardware: { ...hardware, room: 120 }, budget: 120, phases: [longTailedTools] },
   { name: "The same, memory for 120", hardware: { ...hardware, room: 120 }, phases: [longTailedTools] },
   { name: "Slow acquiring", hardware, phases: [slowAcquiring] },
+  { name: "Tools that compute", hardware, phases: [{ ...usual, toolCpu: 3 }] },
   { name: "Slow evaluation", hardware, phases: [{ ...usual, evaluateWait: 40, evaluateCpu: 1 }] },
   { name: "Engine-bound", hardware, phases: [engineBound] },
   {
@@ -45,11 +47,14 @@ export const workloads: ReadonlyArray<Workload> = [
 
 /** By Little's law, for each resource alone. */
 export function limitOf({ slots, cores, room }: Hardware, costs: Costs): readonly [perSecond: number, by: string] {
-  const [atEngine, cpu] = [costs.turns * costs.turnAtEngine, costs.acquireCpu + costs.evaluateCpu]
+  const [atEngine, cpu] = [
+    costs.turns * costs.turnAtEngine,
+    costs.acquireCpu + (costs.turns - 1) * costs.toolCpu + costs.evaluateCpu,
+  ]
   const life = atEngine + cpu + (costs.turns - 1) * costs.tool + costs.acquireWait + costs.evaluateWait
   const limits = [
     [slots / atEngine, "engine slots"],
-    [cores / cpu, "acquire capacity"],
+    [cores / cpu, "CPU"],
     [room / life, "live environments"],
   ] as const
   return limits.reduce((a, b) => (b[0] < a[0] ? b : a))

@@ -1,7 +1,7 @@
 /**
  * A simulated engine, machine and task, for the real pool, rollout and agent loop to run on.
  * - The engine has slots, each of which samples at one speed, and a queue for them.
- * - Starting an environment waits, and then takes CPU, which all share. So does evaluating.
+ * - Starting an environment waits, and then takes CPU, which all share. So do tools and evaluating.
  * - An environment takes memory, and fails to start without it. A start that takes 60 s times out.
  */
 import * as Clock from "effect/Clock"
@@ -25,6 +25,7 @@ export interface Costs {
   readonly tool: number
   /** The standard deviation of the logarithm of a tool's time. All other times have 0.4. */
   readonly toolSpread: number
+  readonly toolCpu: number
   readonly acquireWait: number
   readonly acquireCpu: number
   readonly evaluateWait: number
@@ -128,8 +129,9 @@ export const makeWorld = Effect.fnUntraced(function* (hardware: Hardware, costs:
         name: "work",
         description: "",
         run: ({ seed }) => {
-          const { tool, toolSpread } = costs(now())
-          return run(Effect.as(Effect.sleep(logNormal(tool, Number(seed) + 1, toolSpread) * 1000), "ok"))
+          const { tool, toolSpread, toolCpu } = costs(now())
+          const waiting = Effect.sleep(logNormal(tool, Number(seed) + 1, toolSpread) * 1000)
+          return run(waiting.pipe(Effect.andThen(spend(0, toolCpu, Number(seed) + 2)), Effect.as("ok")))
         },
       },
     ],

@@ -28,8 +28,6 @@ export interface Generation {
 export interface EngineLoad {
   readonly running: number
   readonly waiting: number
-  /** Whether it turns those away, in place of queueing them. */
-  readonly refuses?: boolean
 }
 
 interface Serving<Kind> {

@@ -8,7 +8,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { engineFault, type Fault } from "../errors.ts"
 import { notify } from "../progress.ts"
-import type { ChatEngine, TokenEngine } from "./engine.ts"
+import type { ChatEngine, EngineLoad, TokenEngine } from "./engine.ts"
 
 export interface Replica<Kind> {
   readonly name: string
@@ -92,22 +92,15 @@ export const replicated = Effect.fnUntraced(function* <Kind extends TokenEngine 
     return through(first, send)
   })
 
-  const load = Effect.suspend(() =>
-    Effect.forEach(
-      members.filter((member) => !rests(member)),
-      ({ engine }) => engine.load ?? Effect.undefined,
-      { concurrency: "unbounded" },
-    ),
-  ).pipe(
-    Effect.map(
-      (loads) =>
-        loads.find((each) => each?.refuses) ??
-        loads.reduce(
-          (sum, each) => sum && each && { running: sum.running + each.running, waiting: sum.waiting + each.waiting },
-          { running: 0, waiting: 0 },
-        ),
-    ),
-  )
+  const load = Effect.gen(function* () {
+    const awake = members.filter((member) => !rests(member))
+    const loads = yield* Effect.forEach(awake, ({ engine }) => engine.load ?? Effect.undefined, {
+      concurrency: "unbounded",
+    })
+    const total = (key: keyof EngineLoad) => loads.reduce((sum, each) => sum + (each?.[key] ?? 0), 0)
+    const known = loads.length > 0 && loads.every((each) => each !== undefined)
+    return known ? { running: total("running"), waiting: total("waiting") } : undefined
+  })
   const alone: Send<Kind> = (ask) => Effect.scoped(Effect.flatMap(forEpisode, ask))
   return { ...through(first, alone), forEpisode, load }
 })

@@ -6,6 +6,7 @@ import * as Record from "effect/Record"
 import type { EngineLoad } from "../episode/engine.ts"
 import type { Stage } from "../progress.ts"
 import type { MachineLoad } from "./machine.ts"
+import { type Memory, measureMemory, unmeasured } from "./memory.ts"
 
 export type ByStage<A> = Readonly<Record<Stage, A>>
 
@@ -26,18 +27,22 @@ export interface Bounds {
 
 export interface StageSample {
   readonly inside: number
-  readonly elapsed: number
-  /** The seconds in which episodes queued for it. */
+  /** The seconds that episodes spent in it, added up. */
+  readonly present: number
+  /** The seconds in which it had an episode, and those in which others queued for it. */
+  readonly occupied: number
   readonly queued: number
-  /** Seconds spent, and work done in them: episodes, or for the run stage the engine's seconds and tokens. */
-  readonly seconds: number
+  /** Work that was done, and the seconds that it took. The work is episodes, the engine's tokens or turns of calls. */
   readonly work: number
+  readonly seconds: number
+  /** Once there are as many as the limit, the limit has been tried. */
   readonly finished: number
 }
 
-/** What happened since the last one. */
+/** What happened since the last one. The run stage is seen twice: at the engine, and at the tools. */
 export interface Sample {
   readonly stages: ByStage<StageSample>
+  readonly tools: StageSample
   /** Environments that have started, spare ones included. */
   readonly environments: number
   readonly engine?: EngineLoad | undefined
@@ -46,7 +51,7 @@ export interface Sample {
 
 interface Knob {
   readonly limit: number
-  /** Seconds for a unit of work with no crowding, as last seen. Missing just after a cut, while work ends that began before it. */
+  /** Seconds for a unit of work with no crowding, as last seen. Missing just after a cut, while older work ends. */
   readonly usual: number | undefined
   /** The totals since the limit was last judged. */
   readonly trial: Omit<StageSample, "inside">
@@ -54,63 +59,70 @@ interface Knob {
 
 export interface Tuning {
   readonly stages: ByStage<Knob>
-  /** How many environments memory has room for. */
-  readonly fit: number
-  /** The most memory seen free, which is with the fewest environments. */
-  readonly mostFree: number
+  /** The most in the run stage that the tools are known to bear. A crowded tool times out, and that is scored. */
+  readonly tools: Knob
+  /** Left out where the user chose the budget, or the runtime cannot say. */
+  readonly memory: Memory | undefined
   /** Over the last twenty samples or so, since even a CPU with room is often full for a second. */
   readonly cpu: number
 }
 
-const NO_TRIAL: Knob["trial"] = { seconds: 0, work: 0, finished: 0, queued: 0, elapsed: 0 }
+const NO_TRIAL: Knob["trial"] = { present: 0, occupied: 0, queued: 0, work: 0, seconds: 0, finished: 0 }
 const FIRST_RUN = 32
 const GROWTH = 1.5
 /** How many times its usual time work may take before the limit is cut. Chance alone seldom gets there. */
 const CROWDED = 1.7
-const CPU = { hasRoom: 0.97, isFull: 0.995 }
+const CPU = { hasRoom: 0.985, isFull: 0.998 }
 /** The engine's waiting requests, as a share of its running ones. A short queue keeps every slot filled. */
 const ENGINE = { hasRoom: 0.15, isFull: 0.5 }
-const MEMORY_SHARE = 0.9
 
-export function startTuning({ fixed, environments, chosen, cpus }: Bounds, machine?: MachineLoad): Tuning {
+const untried = (limit: number): Knob => ({ limit, usual: Number.POSITIVE_INFINITY, trial: NO_TRIAL })
+
+function firstLimits({ fixed, environments, chosen, cpus }: Bounds): ByStage<number> {
   const beside = Math.min(Math.max(8, cpus), 32)
   const acquire = fixed.acquire ?? Math.max(1, Math.min(beside, Math.floor((fixed.run ?? 2 * beside) / 2)))
   const run = fixed.run ?? Math.max(chosen ? environments : FIRST_RUN, 2 * acquire)
-  const limits = { acquire, run, evaluate: fixed.evaluate ?? beside }
-  const stages = byStage((stage) => ({ limit: limits[stage], usual: Number.POSITIVE_INFINITY, trial: NO_TRIAL }))
-  return { stages, fit: environments, mostFree: machine?.freeMemory ?? 0, cpu: 0 }
+  return { acquire, run, evaluate: fixed.evaluate ?? beside }
+}
+
+export function startTuning(bounds: Bounds, machine?: MachineLoad): Tuning {
+  const first = firstLimits(bounds)
+  const memory = machine && !bounds.chosen ? unmeasured(machine.freeMemory, first.acquire) : undefined
+  return { stages: byStage((stage) => untried(first[stage])), tools: untried(first.run * GROWTH), memory, cpu: 0 }
 }
 
 export interface Limits extends ByStage<number> {
   readonly environments: number
 }
 
+export const roomOf = ({ memory }: Tuning, { environments }: Bounds): number =>
+  Math.min(environments, memory?.fit ?? environments)
+
 /** No more are let in than the stages hold, so a slow stage holds back those before it. */
-export function limitsOf({ stages, fit }: Tuning): Limits {
-  const limits = byStage((stage) => Math.round(stages[stage].limit))
-  return { ...limits, environments: Math.min(fit, limits.acquire + limits.run + limits.evaluate) }
+export function limitsOf(tuning: Tuning, bounds: Bounds): Limits {
+  const limits = byStage((stage) => Math.round(tuning.stages[stage].limit))
+  return { ...limits, environments: Math.min(roomOf(tuning, bounds), limits.acquire + limits.run + limits.evaluate) }
 }
 
 export function tune(tuning: Tuning, sample: Sample, bounds: Bounds): Tuning {
-  const { freeMemory } = sample.machine ?? {}
-  const cpu = tuning.cpu + ((sample.machine?.cpu ?? 0) - tuning.cpu) / 10
+  const { engine, machine } = sample
+  const cpu = tuning.cpu + ((machine?.cpu ?? 0) - tuning.cpu) / 10
+  const judged = bySpeed({ ...tuning.tools, limit: tuning.stages.run.limit }, sample.tools)
+  const tools = judged.trial === NO_TRIAL ? judged : { ...judged, limit: tuning.tools.limit }
+
   const stages = byStage((stage) => {
     const [knob, seen] = [tuning.stages[stage], sample.stages[stage]]
     if (bounds.fixed[stage] !== undefined) return knob
-    const next = stage === "run" && sample.engine ? byEngine(knob, seen, sample.engine) : bySpeed(knob, seen)
+    const next = stage === "run" && engine ? byEngine(knob, seen, engine) : bySpeed(knob, seen)
+    const most = Math.min(bounds.environments, knob.limit * cpuAllows(cpu, isAtLimit(knob, seen)))
     // The engine may be what fills the CPU, and a stage that shrank far for that would only starve it.
-    const first = startTuning(bounds).stages[stage].limit
-    const most = Math.max(first, Math.min(bounds.environments, knob.limit * cpuAllows(cpu, isAtLimit(knob, seen))))
-    return { ...next, limit: Math.max(1, Math.min(next.limit, most)) }
+    const limit = Math.min(next.limit, Math.max(firstLimits(bounds)[stage], most))
+    return { ...next, limit: Math.max(1, stage === "run" ? Math.min(limit, tools.limit) : limit) }
   })
-  if (bounds.chosen || freeMemory === undefined) return { ...tuning, stages, cpu }
-  const mostFree = Math.max(tuning.mostFree, freeMemory)
-  const each = (mostFree - freeMemory) / sample.environments
-  const fit = each > 0 && sample.environments > 0 ? Math.floor((MEMORY_SHARE * mostFree) / each) : tuning.fit
-  return { stages, cpu, mostFree, fit: Math.max(1, Math.min(fit, bounds.environments)) }
+  const memory = tuning.memory && machine && measureMemory(tuning.memory, machine.freeMemory, sample.environments)
+  return { stages, tools, memory, cpu }
 }
 
-/** On a crowded CPU a tool runs out of time, and that would be scored as the agent's doing. */
 function cpuAllows(cpu: number, atLimit: boolean): number {
   if (cpu < CPU.hasRoom) return 1.1 / cpu
   return cpu >= CPU.isFull && atLimit ? 0.997 : 1
@@ -120,11 +132,10 @@ function cpuAllows(cpu: number, atLimit: boolean): number {
 const isAtLimit = ({ limit }: Knob, { inside }: StageSample): boolean =>
   inside <= Math.round(limit) + 1 && inside >= limit * 0.8
 
-function byEngine(knob: Knob, seen: StageSample, { running, waiting, refuses }: EngineLoad): Knob {
-  // A request that is refused too often becomes a fault, so there is no time to edge down.
-  if (refuses) return { ...knob, limit: Math.min(knob.limit, seen.inside * 0.7), trial: NO_TRIAL }
-  if (seen.queued > seen.elapsed / 2 && waiting <= running * ENGINE.hasRoom)
-    return { ...knob, limit: knob.limit * 1.15 + 1 }
+const isWanted = ({ queued, occupied }: Knob["trial"]): boolean => queued > occupied / 4
+
+function byEngine(knob: Knob, seen: StageSample, { running, waiting }: EngineLoad): Knob {
+  if (isWanted(seen) && waiting <= running * ENGINE.hasRoom) return { ...knob, limit: knob.limit * 1.15 + 1 }
   return waiting > running * ENGINE.isFull && isAtLimit(knob, seen) ? { ...knob, limit: knob.limit * 0.95 } : knob
 }
 
@@ -134,13 +145,12 @@ function byEngine(knob: Knob, seen: StageSample, { running, waiting, refuses }: 
  */
 function bySpeed({ limit, usual, trial }: Knob, seen: StageSample): Knob {
   const total = Record.map(trial, (sum, key) => sum + seen[key])
-  if (total.finished < Math.max(16, limit) || !(total.seconds > 0 && total.work > 0)) {
-    return { limit, usual, trial: total }
+  if (total.finished < Math.max(16, limit)) return { limit, usual, trial: total }
+  if (usual === undefined) return untried(limit)
+  const pace = total.seconds > 0 && total.work > 0 ? total.seconds / total.work : usual
+  if (pace <= usual * CROWDED || !isWanted(total)) {
+    return { limit: isWanted(total) ? limit * GROWTH : limit, usual: Math.min(usual, pace), trial: NO_TRIAL }
   }
-  const pace = total.seconds / total.work
-  if (usual === undefined) return { limit, usual: Number.POSITIVE_INFINITY, trial: NO_TRIAL }
-  if (total.queued < total.elapsed / 2) return { limit, usual: Math.min(usual, pace), trial: NO_TRIAL }
-  if (pace <= usual * CROWDED) return { limit: limit * GROWTH, usual: Math.min(usual, pace), trial: NO_TRIAL }
-  const inTheWay = (total.seconds / total.elapsed) * (1 - usual / pace)
-  return { limit: Math.max(limit * 0.4, limit - inTheWay), usual: undefined, trial: NO_TRIAL }
+  const useful = (total.present - total.seconds * (1 - usual / pace)) / total.occupied
+  return { limit: Math.max(limit * 0.4, Math.min(limit, useful)), usual: undefined, trial: NO_TRIAL }
 }

@@ -79,7 +79,8 @@ export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions)
       Stream.rechunk(1),
       Stream.takeWhile(() => !Deferred.isDoneUnsafe(stopped)),
       Stream.mapEffect(admit),
-      Stream.mapEffect(Fiber.join, { concurrency: pool.budget, unordered: true }),
+      // One more than can be let in, whose wait shows that the budget is what holds the rollout back.
+      Stream.mapEffect(Fiber.join, { concurrency: pool.budget + 1, unordered: true }),
       Stream.tap((episode) => Effect.sync(() => remember(own, episode))),
       Stream.concat(Stream.fromEffectDrain(Effect.andThen(failIfStopped, failAtTheEnd))),
     )

@@ -4,10 +4,10 @@ import * as Record from "effect/Record"
 import { Pool } from "../environment/pool.ts"
 import { Engine } from "../episode/engine.ts"
 import { report } from "../progress.ts"
-import { type Bounds, byStage, limitsOf, type Sample, startTuning, tune } from "./controller.ts"
+import { type Bounds, byStage, limitsOf, roomOf, type Sample, startTuning, tune } from "./controller.ts"
 import { Machine } from "./machine.ts"
 import { makeStages } from "./stages.ts"
-import { between, type Readings } from "./usage.ts"
+import { between, type Place, type Readings } from "./usage.ts"
 
 const TICK = "1 second"
 /** Less than a tick, so that a slow answer does not hold up the others. */
@@ -17,7 +17,7 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
   const [pool, engine, machine] = [yield* Pool, yield* Engine, yield* Machine]
   const bounds: Bounds = { fixed, environments: pool.budget, chosen: pool.chosen, cpus: machine.cpus }
   let tuning = startTuning(bounds, machine.read())
-  const stages = yield* makeStages(limitsOf(tuning))
+  const stages = yield* makeStages(limitsOf(tuning, bounds))
   let last = stages.read()
 
   const askLoad = Effect.suspend(() =>
@@ -26,37 +26,43 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
       : Effect.undefined,
   )
 
-  function stagesUpTo(now: Readings): Sample["stages"] {
-    const elapsed = now.seconds - last.seconds
-    return byStage((stage) => {
-      const { stayed, left } = between(last, now, stage)
-      const atEngine = { seconds: between(last, now, "engine").stayed, work: now.tokens - last.tokens }
+  function seenUpTo(now: Readings): Pick<Sample, "stages" | "tools"> {
+    const at = (place: Place) => between(last, now, place)
+    const seen = byStage((stage) => {
+      const { seconds: present, occupied, stayed, left } = at(stage)
+      const queued = at(`${stage}Queue`).occupied
       return {
         inside: stages.levels[stage].count,
-        queued: between(last, now, `${stage}Queue`).occupied,
-        elapsed,
+        present,
+        occupied,
+        queued,
+        work: left,
+        seconds: stayed,
         finished: left,
-        ...(stage === "run" ? atEngine : { seconds: stayed, work: left }),
       }
     })
+    const [run, calls] = [{ ...seen.run, work: now.tokens - last.tokens, seconds: at("engine").stayed }, at("tools")]
+    // An episode may call no tool at all.
+    const tools = { ...run, work: calls.left, seconds: calls.stayed, finished: Math.max(calls.left, run.finished) }
+    return { stages: { ...seen, run }, tools }
   }
 
   const steer = Effect.gen(function* () {
     const load = yield* askLoad
     const now = stages.read()
-    const sample = { stages: stagesUpTo(now), environments: pool.started(), engine: load, machine: machine.read() }
+    const sample = { ...seenUpTo(now), environments: pool.started(), engine: load, machine: machine.read() }
     tuning = tune(tuning, sample, bounds)
-    const limits = limitsOf(tuning)
+    const [limits, room] = [limitsOf(tuning, bounds), roomOf(tuning, bounds)]
 
     const elapsed = now.seconds - last.seconds
     if (load?.waiting) stages.full.engine += elapsed
     if ((sample.machine?.cpu ?? 0) > 0.9) stages.full.cpu += between(last, now, "run").occupied
-    if (limits.environments === tuning.fit) {
-      stages.full[tuning.fit < pool.budget ? "memory" : "environments"] += between(last, now, "environment").occupied
+    if (limits.environments === room) {
+      stages.full[room < pool.budget ? "memory" : "environments"] += between(last, now, "environment").occupied
     }
     last = now
     stages.resize(limits)
-    pool.keepWithin(tuning.fit)
+    pool.keepWithin(room)
     const episodes = Record.map(stages.levels, ({ count }) => count)
     yield* report({ type: "load", limits, episodes, totals: now, environments: sample.environments, engine: load })
   })

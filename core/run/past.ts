@@ -20,8 +20,11 @@ export class Past {
   counts = noCounts
   updates = 0
   readonly #evaluates: boolean
+  readonly #keepsFaults: boolean
 
-  constructor(command?: Manifest["command"], checkpoint?: Past["checkpoint"]) {
+  /** A fault may have come after a call that changed a `shared` server, and then it is not played again. */
+  constructor(command?: Manifest["command"], checkpoint?: Past["checkpoint"], shared = false) {
+    this.#keepsFaults = shared
     this.checkpoint = checkpoint
     this.#evaluates = command === "eval"
     this.open.step = this.#evaluates ? 0 : (checkpoint?.step ?? -1)
@@ -47,7 +50,7 @@ export class Past {
       const measured = this.#evaluates || episode.split === "heldOut"
       if (measured && episode.step === step && this.heldOut.at(-1)?.step !== step) {
         if (episode.fault) this.open.faulted.add(episode.id)
-        if (episode.reward === null) return false
+        if (episode.reward === null && !(episode.fault && this.#keepsFaults)) return false
         this.open.ids.add(episode.id)
         this.open.scores.add(episode)
       }

@@ -21,8 +21,10 @@ export interface Manifest {
   }
   /** A digest of the rows and their splits. A training run with none has no checkpoints either. */
   readonly rows?: string
+  /** A digest of what the task asks, allows and scores. */
+  readonly task?: string
   /** How the run was started before it was last resumed, oldest first. */
-  readonly earlier?: ReadonlyArray<Pick<Manifest, "startedAt" | "settings" | "isolation">>
+  readonly earlier?: ReadonlyArray<Pick<Manifest, "startedAt" | "settings" | "isolation" | "task">>
 }
 
 /** All that a training run's future follows from, beside the trainer's files. */
@@ -46,6 +48,8 @@ export interface StepRecord extends Partial<PolicyUpdate>, Usage {
   /** Sequences that added to the gradient. With none, the step made no update. */
   readonly trainedOn: number
   readonly sampledTokens: number
+  /** The wait for the held-out episodes of the step before. They share the rollout, and count in this step's usage. */
+  readonly heldOutSeconds: number
   readonly rolloutSeconds: number
   readonly updateSeconds: number
 }

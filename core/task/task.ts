@@ -44,6 +44,8 @@ export interface TaskSet {
   readonly sharedServers: ReadonlyArray<string>
   /** The keys of `sandbox` that any of its tasks sets. */
   readonly sandboxKeys: ReadonlySet<string>
+  /** The file's keys as they were written, with no row or variable filled in. */
+  readonly template: Readonly<Record<string, unknown>>
 }
 
 /** Where a task file came from. One that is made in code needs none of it. */
@@ -136,7 +138,7 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
   }
   origin.hidden = [...hidden, ...(source.condense?.([...ofEvaluators]) ?? ofEvaluators)]
   yield* Effect.forEach(foreignKeys(file.mcpServers), (problem) => notify(explain([problem], locate)))
-  return { name, tasks, sharedServers: [...sharedServers], sandboxKeys } satisfies TaskSet
+  return { name, tasks, sharedServers: [...sharedServers], sandboxKeys, template } satisfies TaskSet
 })
 
 /** Settings pasted from another MCP client bring keys of its own. */

@@ -107,6 +107,7 @@ const reinforce = Effect.fnUntraced(function* (
   for (let step = first + 1, next = ahead.shift(); next; step++, next = ahead.shift()) {
     const asked = yield* seconds
     yield* finishMeasuring(step - 1)
+    const heldOutSeconds = (yield* seconds) - asked
     yield* phase(`step ${step}/${steps}`)
     const { groups, rolloutSeconds } = yield* Fiber.join(next)
     const given = yield* seconds
@@ -121,6 +122,7 @@ const reinforce = Effect.fnUntraced(function* (
     const line: StepRecord = {
       step,
       ...learnt,
+      heldOutSeconds,
       rolloutSeconds,
       updateSeconds,
       ...usageBetween(since, now, given - asked),

@@ -19,6 +19,8 @@ export interface PolicyUpdate extends Update {
   /** Between the engine's log-probabilities and the trainer's, before the update, for tokens that are not stale. */
   readonly meanLogprobGap?: number | undefined
   readonly maxLogprobGap?: number | undefined
+  /** The same for stale tokens, where it is how far the policy has moved since. */
+  readonly meanStaleGap?: number | undefined
 }
 
 export class Trainer extends Context.Service<

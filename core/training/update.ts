@@ -1,7 +1,7 @@
 /** One step's update, with the checks that the trainer and the engine agree on tokens and weights. */
 import * as Effect from "effect/Effect"
 import { RunFailed } from "../errors.ts"
-import { waitingFor } from "../progress.ts"
+import { notify, waitingFor } from "../progress.ts"
 import type { Settings } from "../run/settings.ts"
 import { traced } from "../tracing.ts"
 import { sum } from "./advantages.ts"
@@ -11,6 +11,8 @@ import { Trainer } from "./trainer.ts"
 
 /** Rounding, even in bfloat16, stays far below this mean gap. Tokens that differ do not. */
 const MOST_LOGPROB_GAP = 0.1
+/** Past this the typical importance weight is off by half or more. */
+const FAR_STALE_GAP = 0.5
 
 export const update = Effect.fnUntraced(function* (groups: ReadonlyArray<Group>, step: number, settings: Settings) {
   const trainer = yield* Trainer
@@ -31,6 +33,12 @@ export const update = Effect.fnUntraced(function* (groups: ReadonlyArray<Group>,
     return yield* new RunFailed({
       message: `At step ${step} the trainer's log-probabilities differ from the engine's by ${gap.toFixed(3)} a token, so they do not see the same tokens or weights.`,
     })
+  }
+  const { meanStaleGap = 0 } = metrics ?? {}
+  if (meanStaleGap > FAR_STALE_GAP) {
+    yield* notify(
+      `Warning: at step ${step} the engine's log-probabilities of stale tokens are ${meanStaleGap.toFixed(2)} a token from the trainer's. Lower the learning rate or maxStaleness.`,
+    )
   }
   return {
     reward: scored.length > 0 ? sum(scored.map(({ reward }) => reward ?? 0)) / scored.length : null,

@@ -4,6 +4,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
+import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import * as z from "zod"
 import type { EngineLoad } from "../../core/episode/engine.ts"
@@ -18,7 +19,10 @@ const CONTEXT_FULL =
 
 export const isContextFull = ({ status, message }: ApiError): boolean => status === 400 && CONTEXT_FULL.test(message)
 
-const mayPass = ({ status }: ApiError): boolean => status === undefined || status === 429 || status >= 500
+const mayPass = ({ status }: ApiError): boolean => status === undefined || status >= 500
+
+/** Longer than a minute, which is what most quotas are counted over. */
+const THROTTLE_SECONDS = 90
 
 /** Users give the address with or without its `/v1`. */
 function apiUrl(address: string, route: string): URL {
@@ -37,8 +41,13 @@ export function withoutKeys(address: string): string {
 export const makeApi = Effect.fnUntraced(function* (address: string, key: string | undefined) {
   const client = yield* HttpClient.HttpClient
   const headers = key ? { authorization: `Bearer ${key}` } : {}
-  let sent = 0
-  let refused = 0
+  const requests = { sent: 0, refused: 0 }
+  const counted = <A, E>(as: keyof typeof requests, work: Effect.Effect<A, E>) =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => requests[as]++),
+      () => work,
+      () => Effect.sync(() => requests[as]--),
+    )
 
   const failure = (url: URL, what: string, status?: number) => {
     const message = `${url.origin}${url.pathname} ${key ? what.replaceAll(key, "[secret]") : what}`.slice(0, 1000)
@@ -52,16 +61,33 @@ export const makeApi = Effect.fnUntraced(function* (address: string, key: string
         ? HttpClientRequest.get(url, { headers })
         : HttpClientRequest.bodyJsonUnsafe(HttpClientRequest.post(url, { headers }), body)
     return client.execute(request).pipe(
-      Effect.flatMap((response) => Effect.map(response.text, (text) => ({ status: response.status, text }))),
+      Effect.flatMap((response) =>
+        Effect.map(response.text, (text) => ({
+          status: response.status,
+          text,
+          retryAfter: Number(response.headers["retry-after"]),
+        })),
+      ),
       Effect.mapError(({ reason }) => failure(url, `cannot be reached: ${describe(reason.cause ?? reason._tag)}`)),
     )
   }
 
+  /** Waits out a rate limit, though not an account with no credit. */
+  const patiently = Effect.fnUntraced(function* (url: URL, body: unknown) {
+    for (let waited = 0; ; ) {
+      const reply = yield* exchange(url, body)
+      if (reply.status !== 429 || reply.text.includes("insufficient_quota") || waited > THROTTLE_SECONDS) return reply
+      const asked = Math.min(reply.retryAfter, THROTTLE_SECONDS) || Math.min(0.25 + waited / 2, 10)
+      const seconds = asked * (1 + (yield* Random.next) / 2)
+      yield* counted("refused", Effect.sleep(seconds * 1000))
+      waited += seconds
+    }
+  })
+
   function call<A>(route: string, schema: z.ZodType<A>, body?: unknown): Effect.Effect<A, ApiError> {
     const url = apiUrl(address, route)
     const once = Effect.gen(function* () {
-      const { status, text } = yield* exchange(url, body)
-      if (status === 429) refused++
+      const { status, text } = yield* patiently(url, body)
       if (status !== 200) return yield* failure(url, `answered ${status}: ${text}`, status)
       return yield* Effect.try({
         try: () => schema.parse(JSON.parse(text)),
@@ -71,10 +97,9 @@ export const makeApi = Effect.fnUntraced(function* (address: string, key: string
         },
       })
     })
-    return Effect.acquireUseRelease(
-      Effect.sync(() => sent++),
-      () => Effect.retry(once, { while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) }),
-      () => Effect.sync(() => sent--),
+    return counted(
+      "sent",
+      Effect.retry(once, { while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) }),
     )
   }
 
@@ -87,11 +112,10 @@ export const makeApi = Effect.fnUntraced(function* (address: string, key: string
       Effect.map(({ status, text }) => (status === 200 ? text : "")),
       Effect.orElseSucceed(() => ""),
     ),
-    /** Full, if it has said "too many requests" since this was last asked. */
+    /** Its load, while many requests wait out a rate limit. At other times it may be as full, and not say. */
     throttled: Effect.sync((): EngineLoad | undefined => {
-      const waiting = refused
-      refused = 0
-      return waiting > 0 ? { running: sent, waiting, refuses: true } : undefined
+      const { sent, refused } = requests
+      return refused > sent / 4 ? { running: sent - refused, waiting: refused } : undefined
     }),
   }
 })

@@ -19,7 +19,13 @@ const Reply = z.object({ id: z.int(), result: z.unknown().optional(), error: z.s
 const Unusable = z.object({ unusable: z.string() })
 
 const Loaded = z.union([
-  z.object({ folder: z.string(), device: z.string(), contextLength: z.int().nullable(), sharesPrefixes: z.boolean() }),
+  z.object({
+    folder: z.string(),
+    device: z.string(),
+    contextLength: z.int().nullable(),
+    sharesPrefixes: z.boolean(),
+    slots: z.int(),
+  }),
   Unusable,
 ])
 

@@ -36,7 +36,11 @@ function engineOn(worker: Worker, format: Format): TokenEngine {
       Effect.mapError(({ message }) => engineFault(message)),
     )
   }
-  const load = Effect.sync(() => ({ running: Math.max(0, sent - lastWaiting), waiting: Math.min(sent, lastWaiting) }))
+  const load = Effect.sync(() => {
+    // Long requests fill its cache before its slots, and only a reply tells of that.
+    const running = Math.min(worker.slots, Math.max(0, sent - lastWaiting))
+    return { running, waiting: sent - running }
+  })
   return { kind: "tokens", format, contextLength: worker.contextLength ?? Number.POSITIVE_INFINITY, generate, load }
 }
 

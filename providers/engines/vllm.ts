@@ -1,4 +1,5 @@
 /** vLLM's `/v1/completions`, with token ids both ways. */
+import { basename } from "node:path"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
@@ -42,10 +43,12 @@ export const vllmEngine = Effect.fnUntraced(function* ({ engineUrl, model }: Set
   const apis = yield* makeApis(engineUrl, process.env.VLLM_API_KEY)
   const servers = yield* Effect.forEach(apis, (api) => findServed(api, model), { concurrency: "unbounded" })
   const [{ served, api }] = servers
-  const other = servers.find((each) => each.served.id !== served.id && (each.served.root ?? "") !== served.root)
+  // Hosts may keep one model at different paths.
+  const weightsOf = ({ id, root }: typeof served) => basename(root ?? id)
+  const other = servers.find((each) => weightsOf(each.served) !== weightsOf(served))
   if (other) {
-    const message = `Replicas serve one model, but ${api.name} has ${served.id} and ${other.api.name} has ${other.served.id}.`
-    return yield* new BadInput({ message })
+    const has = `${api.name} has ${weightsOf(served)} and ${other.api.name} has ${weightsOf(other.served)}`
+    return yield* new BadInput({ message: `Replicas serve one model, but ${has}.` })
   }
 
   const source = model === undefined || model === served.id ? (served.root ?? served.id) : model

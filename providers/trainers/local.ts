@@ -16,6 +16,7 @@ const PolicyUpdate = Update.extend({
   kl: z.number().optional(),
   meanLogprobGap: z.number().optional(),
   maxLogprobGap: z.number().optional(),
+  meanStaleGap: z.number().optional(),
 })
 
 const tokensOf = ({ promptIds, responseIds, mask }: Sequence) => ({

@@ -23,12 +23,23 @@ export function requireFree(folder: string): Effect.Effect<void, BadInput> {
   return new BadInput({ message: `--out: ${folder} is not empty, and a run overwrites nothing.${advice}` })
 }
 
-export function digestOfRows({ tasks }: TaskSet): string {
+function digest(values: Iterable<unknown>): string {
   const hash = createHash("sha256")
   const plain = (_: string, value: unknown) => (typeof value === "bigint" ? String(value) : value)
-  for (const { id, split, row } of tasks) hash.update(JSON.stringify([id, split, row], plain))
+  for (const value of values) hash.update(JSON.stringify([value], plain))
   return hash.digest("hex")
 }
+
+/** Servers and sandboxes are left out, since their addresses and sizes may differ on the next machine. */
+export function digestsOf({ tasks, template }: TaskSet) {
+  const { instruction, tools, files, evaluators, limits } = template
+  return {
+    rows: digest(tasks.values().map(({ id, split, row }) => [id, split, row])),
+    task: digest([instruction, tools, files, evaluators, { ...Object(limits), startSeconds: undefined }]),
+  }
+}
+
+export const TASK_CHANGED = "had another instruction, or other tools, files, limits or evaluators."
 
 /** The run at `out`, if there is one yet. With no `out`, the newest of these tasks in `runs/`. */
 export const findRun = Effect.fnUntraced(function* (command: Manifest["command"], tasks: string, out?: string) {
@@ -68,7 +79,10 @@ export function whyNotResume(stored: Manifest, command: Manifest["command"], tas
     return "was made before Tiltyard wrote checkpoints. To train its model further, give that as --model."
   }
   if (stored.tasks !== taskSet.name) return `is a run of ${stored.tasks}, not of ${taskSet.name}.`
-  if (stored.rows !== undefined && stored.rows !== digestOfRows(taskSet)) return "had other rows, or held others out."
+  const { rows, task } = digestsOf(taskSet)
+  if (stored.rows && stored.rows !== rows) return "had other rows, or held others out."
+  // One score of two tasks means nothing, where a long training run may well need an evaluator mended.
+  if (stored.task && stored.task !== task && command === "eval") return TASK_CHANGED
   const changed = FIXED[command].find((key) => !isDeepStrictEqual(stored.settings[key], settings[key]))
   const show = (from: Settings) => (changed && JSON.stringify(from[changed])) ?? "unset"
   return changed && `has ${changed} ${show(stored.settings)}, which cannot become ${show(settings)}.`

@@ -57,3 +57,5 @@ export const lockRun = Effect.fnUntraced(function* (folder: string) {
   /** A process that was suspended may wake to find that another has taken over. */
   return { isLost: () => lost }
 })
+
+export type Lock = Effect.Success<ReturnType<typeof lockRun>>

@@ -10,11 +10,11 @@ import { RunStore } from "../../core/run/run-store.ts"
 import { beginCheckpoint, clearUnfinished, finishCheckpoint, latestCheckpoint } from "./checkpoints.ts"
 import { flush, writeJson } from "./files.ts"
 import { RUNS, requireFree, runPrefix } from "./finding.ts"
-import { lockRun } from "./lock.ts"
+import { type Lock, lockRun } from "./lock.ts"
 import { rewind } from "./rewind.ts"
 
-/** With `manifest.earlier`, the folder holds the run already, and it is taken back to where it can go on from. */
-export const openStore = Effect.fnUntraced(function* (manifest: Manifest) {
+/** With a lock that is `held`, the folder holds the run already, and it is taken back to where it can go on from. */
+export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?: Lock) {
   const stamp = manifest.startedAt.replace(/[-:]|\..*/g, "").replace("T", "-")
   const name = `${runPrefix(manifest.tasks)}${stamp}-${crypto.randomUUID().slice(0, 4)}`
   const folder = resolve(manifest.settings.out ?? join(RUNS, name))
@@ -25,10 +25,10 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest) {
     }).pipe(Effect.uninterruptible)
 
   yield* onDisk(() => mkdir(folder, { recursive: true }))
-  const lock = yield* lockRun(folder)
+  const lock = held ?? (yield* lockRun(folder))
   // Again, since another run may have taken the folder while this one loaded its model.
-  if (!manifest.earlier) yield* requireFree(folder)
-  const past = new Past(manifest.command, yield* latestCheckpoint(folder))
+  if (!held) yield* requireFree(folder)
+  const past = new Past(manifest.command, yield* latestCheckpoint(folder), manifest.isolation.sharedServers.length > 0)
   yield* onDisk(async () => {
     await clearUnfinished(folder)
     await rewind(folder, past)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { afterEach, expect, it, vi } from "vitest"
 import { openaiEngine } from "../../../providers/engines/openai.ts"
-import { chatApi, jsonApi } from "../../support/http.ts"
+import { chatApi, jsonApi, listen } from "../../support/http.ts"
 import { onPlatform } from "../../support/machine.ts"
 import { observations, playFile } from "../../support/scripted.ts"
 
@@ -57,4 +57,23 @@ it("sends the key, and keeps it out of a fault's message", async () => {
   vi.stubEnv("OPENAI_API_KEY", "sk-made-up")
   const episode = await play(await jsonApi(({ headers }) => [401, { error: `Wrong key: ${headers.authorization}` }]))
   expect(episode.fault.message).toContain("Wrong key: Bearer [secret]")
+})
+
+it("waits out a rate limit for as long as it is told to, and meanwhile says that the engine is full", async () => {
+  let refusals = 6
+  const { url } = await listen((_, response) => {
+    if (refusals-- > 0) response.writeHead(429, { "retry-after": "0.1" }).end()
+    else response.end(JSON.stringify({ choices: [{ message: { content: "done" } }] }))
+  })
+  let engine = {}
+  const play = (opened) => {
+    engine = opened
+    return playFile({}, opened)
+  }
+  const played = onPlatform(Effect.flatMap(openaiEngine({ engineUrl: url, model: "m" }), play))
+  await expect
+    .poll(() => Effect.runSync(engine.load), { interval: 5, timeout: 20_000 })
+    .toEqual({ running: 0, waiting: 1 })
+  expect((await played).episode).toMatchObject({ reward: 1, retried: [] })
+  expect(Effect.runSync(engine.load)).toBeUndefined()
 })

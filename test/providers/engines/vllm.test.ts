@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
 import { vllmEngine } from "../../../providers/engines/vllm.ts"
-import { jsonApi } from "../../support/http.ts"
+import { jsonApi, listen } from "../../support/http.ts"
 import { folderWith, onPlatform } from "../../support/machine.ts"
 import { byteTokenizer, call, END, playFile, sampling } from "../../support/scripted.ts"
 
@@ -19,13 +19,17 @@ const choice = (ids, more = {}) => ({
 })
 const said = (text) => [...new TextEncoder().encode(text), END]
 
-async function serve(complete, suffix = "") {
-  const root = folderWith({
+const tokenizerFolder = () =>
+  folderWith({
     "tokenizer.json": JSON.stringify(byteTokenizer.tokenizer),
     "tokenizer_config.json": JSON.stringify(byteTokenizer.config),
   })
-  const models = { data: [{ id: "policy", root, max_model_len: 5000 }] }
-  const { url, requests } = await jsonApi(({ path, body }) => (path === "/v1/models" ? models : complete(body)))
+
+async function serve(complete, suffix = "") {
+  const models = { data: [{ id: "policy", root: tokenizerFolder(), max_model_len: 5000 }] }
+  const { url, requests } = await jsonApi(({ path, body }) =>
+    path === "/v1/models" ? models : body ? complete(body) : [404, {}],
+  )
   const engine = vllmEngine({ engineUrl: url + suffix })
   const play = (file = {}) => onPlatform(Effect.flatMap(engine, (opened) => playFile(file, opened)))
   return { engine, play, requests }
@@ -71,4 +75,33 @@ it("gives no log-probabilities where vLLM's are not those that it sampled from",
   expect(await onPlatform(Effect.flatMap(engine, ({ generate }) => generate(request)))).toMatchObject({
     logprobs: null,
   })
+})
+
+const METRICS = `# HELP vllm:num_requests_running Number of requests in model execution batches.
+vllm:num_requests_running{engine="0",model_name="a b"} 3.0
+vllm:num_requests_running{engine="1",model_name="a b"} 4.0
+vllm:num_requests_waiting{engine="0",model_name="a b"} 2.0
+vllm:num_requests_waiting_by_reason{engine="0",reason="capacity"} 2.0
+`
+
+async function replica(id, root, contextLength) {
+  const models = JSON.stringify({ data: [{ id, root, max_model_len: contextLength }] })
+  const routes = { "/v1/models": models, "/metrics": METRICS }
+  return (await listen(({ url }, response) => response.end(routes[url]))).url
+}
+
+it("adds up its replicas' loads, keeps to the shortest context, and refuses two models", async () => {
+  const root = tokenizerFolder()
+  const [long, short, other] = [
+    await replica("a", root, 900),
+    await replica("a", root, 500),
+    await replica("a", "b", 500),
+  ]
+  const loadOf = ({ load, contextLength }) => Effect.map(load, (each) => ({ ...each, contextLength }))
+  expect(await onPlatform(Effect.flatMap(vllmEngine({ engineUrl: [long, `${short}/v1`] }), loadOf))).toEqual({
+    running: 14,
+    waiting: 4,
+    contextLength: 500,
+  })
+  await expect(onPlatform(vllmEngine({ engineUrl: [long, other] }))).rejects.toThrow(/Replicas serve one model/)
 })

@@ -71,6 +71,7 @@ def test_the_gradient_is_that_of_each_sequence_alone_with_stale_tokens_weighed(
     trainer = trainer_for(policy, 0, None, micro_batch_tokens)
     metrics = trainer.reinforce([rows], Objective(importance=importance), 1e-4, 0.8)
     assert metrics["gradientNorm"] == pytest.approx(expected, rel=1e-3)
+    assert metrics["meanStaleGap"] == pytest.approx(math.log(6 * 2 * 1.5) / 6, abs=1e-4)
     assert metrics["truncatedShare"] == pytest.approx({"token": 1 / 9, "sequence": 3 / 9, "off": 0}[importance])
     assert metrics["maxLogprobGap"] < 1e-4
 

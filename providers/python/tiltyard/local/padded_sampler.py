@@ -6,10 +6,10 @@ from transformers import LogitsProcessorList, PreTrainedModel, StoppingCriteriaL
 
 from tiltyard.local.generation import Generation
 
-MOST_ACTIVE = 16
-
 
 class PaddedSampler:
+    slots = 16
+
     def __init__(self, model: PreTrainedModel, context_length: int | None) -> None:
         self._model = model
         self._context_length = context_length
@@ -64,7 +64,7 @@ class PaddedSampler:
     def _take(self) -> list[Generation]:
         """The oldest requests. A row that has ended runs on with its batch, and must stay inside the context."""
         batch = [self._waiting.pop(0)]
-        while self._waiting and len(batch) < MOST_ACTIVE:
+        while self._waiting and len(batch) < self.slots:
             wider = [*batch, self._waiting[0]]
             length = max(len(each.prompt) for each in wider) + max(each.max_tokens for each in wider)
             if self._context_length is not None and length > self._context_length:

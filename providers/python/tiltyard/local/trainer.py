@@ -50,7 +50,7 @@ class Trainer:
         reference = self._reference_logprobs(parts, temperature) if objective.kl else {}
         before = self._logprobs([row for rows in parts[1:] for row in rows], temperature)
         totals: dict[str, float] = defaultdict(float)
-        gaps = []
+        gaps, stale_gaps = [], []
         for rows in parts:
             for some, logprobs in score(self._policy, rows, temperature, self._micro_batch_tokens):
                 if is_cancelled():
@@ -74,8 +74,10 @@ class Trainer:
                 totals["clipped"] += int((clipped != -advantages * log_ratios.exp()).sum())
                 totals["truncated"] += int((weights >= objective.importance_cap).sum())
                 gaps.append((old - sampled).abs()[fresh.bool()])
+                stale_gaps.append((old - sampled).abs()[~fresh.bool()])
             totals["norm"] += self._step(self._reinforcing, learning_rate)
-        tokens, gap = sum(len(row.logprobs) for rows in parts for row in rows), torch.cat(gaps)
+        gap, stale_gap = torch.cat(gaps), torch.cat(stale_gaps)
+        tokens = len(gap) + len(stale_gap)
         return {
             "loss": totals["loss"] / len(parts),
             "gradientNorm": totals["norm"] / len(parts),
@@ -83,6 +85,7 @@ class Trainer:
             "truncatedShare": totals["truncated"] / tokens,
             **({"kl": totals["kl"] / tokens} if objective.kl else {}),
             **({"meanLogprobGap": float(gap.mean()), "maxLogprobGap": float(gap.max())} if len(gap) else {}),
+            **({"meanStaleGap": float(stale_gap.mean())} if len(stale_gap) else {}),
         }
 
     def checkpoint(self, folder: Path) -> None:

@@ -37,7 +37,7 @@ class TreeSampler:
     def __init__(self, model: PreTrainedModel, capacity: int | None = None) -> None:
         self._model = model
         self._capacity = capacity or cache_capacity(model)
-        self._most_active = MOST_ACTIVE_ON_CPU if model.device.type == "cpu" else MOST_ACTIVE
+        self.slots = MOST_ACTIVE_ON_CPU if model.device.type == "cpu" else MOST_ACTIVE
         self._waiting: deque[Generation] = deque()
         self._leaves: dict[Generation, int] = {}
         self._drafts = Drafts()
@@ -103,7 +103,7 @@ class TreeSampler:
     def _admit(self) -> None:
         # Counting no sharing, so that `forget` always frees room.
         promised = sum(len(each.prompt) + each.max_tokens for each in self._leaves)
-        while self._waiting and len(self._leaves) < self._most_active:
+        while self._waiting and len(self._leaves) < self.slots:
             generation = self._waiting[0]
             promised += len(generation.prompt) + generation.max_tokens
             if self._leaves and promised > self._capacity * 0.8:

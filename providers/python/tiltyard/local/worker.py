@@ -58,6 +58,7 @@ class Worker:
             "device": str(policy.model.device),
             "contextLength": policy.context_length,
             "sharesPrefixes": policy.shares_prefixes,
+            "slots": self._sampler.slots,
         }
 
     def serve(self, requests: queue.Queue[Json], reply: Callable[[Json], None]) -> None:

@@ -1,0 +1,54 @@
+/** Gives a job its run: a new folder, or the one that it resumes. */
+import * as Effect from "effect/Effect"
+import { Sandboxes } from "../../core/environment/sandbox.ts"
+import { notify } from "../../core/progress.ts"
+import { FORMAT_VERSION, type Manifest } from "../../core/run/record.ts"
+import { withoutKeys } from "../../providers/engines/api.ts"
+import type { Job } from "../prepare-job.ts"
+import { digestsOf, TASK_CHANGED } from "./finding.ts"
+import { lockRun } from "./lock.ts"
+import { openStore } from "./store.ts"
+
+/**
+ * A run that is resumed is locked at once, before a model is loaded onto a GPU that it may still be using. Nothing
+ * else is written until the Effect that this gives is run.
+ */
+export const claimRun = Effect.fnUntraced(function* (
+  command: Manifest["command"],
+  { taskSet, settings, resumes }: Job,
+) {
+  const { engineUrl: url, out } = settings
+  const { sharedServers } = taskSet
+  const held = resumes && out ? yield* lockRun(out) : undefined
+
+  return Effect.gen(function* () {
+    const { kind, confines } = yield* Sandboxes
+    const manifest: Manifest = {
+      formatVersion: FORMAT_VERSION,
+      command,
+      startedAt: new Date().toISOString(),
+      tasks: taskSet.name,
+      settings: { ...settings, engineUrl: url && (typeof url === "string" ? withoutKeys(url) : url.map(withoutKeys)) },
+      isolation: { sandbox: kind, confined: confines, sharedServers },
+      ...digestsOf(taskSet),
+      ...(resumes && { earlier: historyOf(resumes.manifest) }),
+    }
+    const store = yield* openStore(manifest, held)
+    if (!resumes) return yield* Effect.as(notify(`Recording to ${store.folder}`), store)
+
+    const { checkpoint, open } = store.past
+    const from = command === "eval" ? `with ${open.ids.size} episodes done` : `from step ${checkpoint?.step ?? 0}`
+    yield* notify(`Resuming ${store.folder} ${from}`)
+    const { task = manifest.task } = resumes.manifest
+    if (task !== manifest.task) yield* notify(`Warning: the run so far ${TASK_CHANGED}`)
+    if (sharedServers.length > 0) {
+      yield* notify(`Warning: episodes that are played again may repeat their calls to ${sharedServers.join(", ")}.`)
+    }
+    return store
+  })
+})
+
+const historyOf = ({ earlier = [], startedAt, settings, isolation, task = "" }: Manifest) => [
+  ...earlier,
+  { startedAt, settings, isolation, task },
+]
