@@ -29,12 +29,13 @@ export class Pool extends Context.Service<
   Pool,
   {
     readonly budget: number
-    /** Whether the budget was given. If not, it is only a ceiling, under which a rollout finds what fits. */
-    readonly chosen: boolean
     /** How many environments are up, lent or spare. */
-    started(): number
-    /** Keeps no spare that would make more than this many alive. */
-    keepWithin(environments: number): void
+    started?(): number
+    /**
+     * Keeps no spare that would make more than this many alive. It is there only if no budget was given: then
+     * `budget` is a ceiling, under which a rollout finds what fits.
+     */
+    keepWithin?(environments: number): void
     /** `onSharedEffect` hears of each call that may have changed a shared server. */
     lease(task: Task, onSharedEffect?: () => void): Effect.Effect<Lease, Fault, Scope.Scope>
     /** Starts the spares of this task's kind ahead of its first lease, and waits until they are ready. */
@@ -214,7 +215,7 @@ const makePool = Effect.fnUntraced(function* (given: number | undefined, options
     for (const exit of exits) if (!Exit.hasInterrupts(exit)) yield* exit
   })
 
-  return Pool.of({ budget, chosen: given !== undefined, started: () => started, keepWithin, lease, warmUp })
+  return Pool.of({ budget, started: () => started, lease, warmUp, ...(given === undefined && { keepWithin }) })
 })
 
 /** After the score is in, a hook's failure costs the environment and not the episode. */

@@ -15,7 +15,7 @@ const LOAD_TIMEOUT = "900 millis"
 
 export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fixed"]) {
   const [pool, engine, machine] = [yield* Pool, yield* Engine, yield* Machine]
-  const bounds: Bounds = { fixed, environments: pool.budget, chosen: pool.chosen, cpus: machine.cpus }
+  const bounds: Bounds = { fixed, environments: pool.budget, chosen: !pool.keepWithin, cpus: machine.cpus }
   let tuning = startTuning(bounds, machine.read())
   const stages = yield* makeStages(limitsOf(tuning, bounds))
   let last = stages.read()
@@ -50,7 +50,7 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
   const steer = Effect.gen(function* () {
     const load = yield* askLoad
     const now = stages.read()
-    const sample = { ...seenUpTo(now), environments: pool.started(), engine: load, machine: machine.read() }
+    const sample = { ...seenUpTo(now), environments: pool.started?.() ?? 0, engine: load, machine: machine.read() }
     tuning = tune(tuning, sample, bounds)
     const [limits, room] = [limitsOf(tuning, bounds), roomOf(tuning, bounds)]
 
@@ -62,7 +62,7 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
     }
     last = now
     stages.resize(limits)
-    pool.keepWithin(room)
+    pool.keepWithin?.(room)
     const episodes = Record.map(stages.levels, ({ count }) => count)
     yield* report({ type: "load", limits, episodes, totals: now, environments: sample.environments, engine: load })
   })

@@ -101,3 +101,14 @@ it.effect("destroys an environment whose reset fails", () =>
     expect([yield* use(), yield* use()]).toEqual([0, 1])
   }),
 )
+
+it.effect("with no budget given, gives up spares when it is told that fewer fit", () =>
+  Effect.gen(function* () {
+    const { pool, tasks, alive } = yield* world({}, undefined, { warm: 5 })
+    yield* pool.warmUp(tasks[0])
+    expect([alive().length, pool.started()]).toEqual([5, 5])
+    pool.keepWithin(2)
+    yield* advance("2 seconds")
+    expect([alive().length, pool.started()]).toEqual([2, 2])
+  }),
+)

@@ -26,7 +26,7 @@ const file = {
 }
 
 /** One run, through all its sittings. The weights are the list of the steps that they were trained on. */
-function makeRun({ seed, faulty = false, ...given }) {
+function makeRun({ seed, faulty = false, updateMillis = 0, ...given }) {
   const settings = Settings.parse({ steps: STEPS, groups: 2, groupSize: 3, evaluateEvery: 2, ...given })
   const disk = { logs: Object.fromEntries(LOG_ORDER.map((log) => [log, []])), checkpoint: undefined }
   const levels = { alive: gauge(), acquire: gauge(), run: gauge() }
@@ -63,10 +63,14 @@ function makeRun({ seed, faulty = false, ...given }) {
       reinforce: (batch, step) =>
         Effect.suspend(() => {
           state.updating = true
-          batches.push({ step, rows: batch.rows })
+          const seen = { step, rows: batch.rows }
+          batches.push(seen)
           return Effect.andThen(
-            later(() => state.weights.push(step)),
-            later(() => ({})),
+            Effect.delay(
+              later(() => state.weights.push(step)),
+              updateMillis,
+            ),
+            later(() => Object.assign(seen, { aliveAtTheEnd: levels.alive.level.now }) && {}),
           )
         }),
       publish: (version) => later(() => Object.assign(state, { version, updating: false })),
@@ -184,4 +188,18 @@ it("saves its last whole step when it is interrupted between checkpoints", async
   await run.sit({ after: 60_000, kill: false })
   expect(run.disk.checkpoint.step).toBeGreaterThan(0)
   expect(run.disk.checkpoint.step).toBe(run.disk.logs.steps.at(-1).step)
+})
+
+it("has the next step's environments ready by the end of an update", async () => {
+  const run = makeRun({ seed: 1, updateMillis: 60_000, evaluateEvery: 100 })
+  await run.sit()
+  expect(run.batches.filter(({ step }) => step < STEPS).map((batch) => batch.aliveAtTheEnd)).toEqual(Array(4).fill(6))
+})
+
+it("lets an episode go on across new weights, in the environment that it has", async () => {
+  const run = makeRun({ seed: 1, placement: "async", maxStaleness: 2, steps: 20 })
+  const { summary } = await run.sit()
+  const mixed = run.batches.flatMap(({ rows }) => rows).filter(({ versions }) => new Set(versions).size > 2)
+  expect(mixed.length).toBeGreaterThan(0)
+  expect(run.levels.alive.level.total).toBe(summary.episodes)
 })
