@@ -9,37 +9,36 @@ import { engineBound, hardware, limitOf, longTailedTools, type Workload, workloa
 import { printRow, printTitles } from "./table.ts"
 
 const SIZES = [24, 48, 96, 192, 384]
+/** As many as keep the CPU busy with slow starts, and too few for those to time out. */
+const BATCH_ACQUIRE = 60
 const PLOT = "runs/run-workers.svg"
 
 const percent = (share: number) => `${Math.round(share * 100)}%`
 const limitFor = ({ hardware, phases }: Workload) =>
   sum(phases.map((costs) => limitOf(hardware, costs)[0])) / phases.length
 
-async function bestOf<A>(
-  workload: Workload,
-  choices: ReadonlyArray<A>,
-  setting: (choice: A) => Setting,
-  known = new Map<string, number>(),
-) {
+async function bestOf<A>(choices: ReadonlyArray<A>, rate: (choice: A) => Promise<number>) {
   const tried: Array<{ choice: A; perSecond: number }> = []
-  for (const choice of choices) {
-    const key = JSON.stringify(setting(choice))
-    const perSecond = known.get(key) ?? (await measure(workload, setting(choice))).perSecond
-    known.set(key, perSecond)
-    tried.push({ choice, perSecond })
-  }
+  for (const choice of choices) tried.push({ choice, perSecond: await rate(choice) })
   return tried.reduce((a, b) => (b.perSecond > a.perSecond ? b : a))
+}
+
+const known = new Map<string, number>()
+async function rateOf(workload: Workload, setting: Setting): Promise<number> {
+  const key = JSON.stringify([workload.hardware.room, workload.phases, setting])
+  const perSecond = known.get(key) ?? (await measure(workload, setting)).perSecond
+  known.set(key, perSecond)
+  return perSecond
 }
 
 /** Tries every size for one stage at a time, from the middle, with as many environments as the memory holds. */
 async function sweep(workload: Workload) {
-  const known = new Map<string, number>()
   let best = { choice: [96, 192, 192], perSecond: 0 }
   for (const stage of [0, 1, 2]) {
-    const choices = SIZES.map((size) => best.choice.with(stage, size))
-    const setting = ([acquire = 1, run = 1, evaluate = 1]: Array<number>) =>
-      fixed(acquire, run, evaluate, workload.hardware.room)
-    best = await bestOf(workload, choices, setting, known)
+    best = await bestOf(
+      SIZES.map((size) => best.choice.with(stage, size)),
+      ([acquire = 1, run = 1, evaluate = 1]) => rateOf(workload, fixed(acquire, run, evaluate, workload.hardware.room)),
+    )
   }
   return best
 }
@@ -60,11 +59,11 @@ for (const workload of workloads) {
   const limit = limitFor(workload)
   const sizes = [...SIZES.filter((size) => size < workload.hardware.room), workload.hardware.room]
   const { perSecond } = await measure(workload, workload.budget ? { environments: workload.budget } : {})
-  const [best, known] = [await sweep(workload), new Map<string, number>()]
+  const best = await sweep(workload)
   const baselines = [
-    await bestOf(workload, [24], coupled, known),
-    await bestOf(workload, sizes, coupled, known),
-    await bestOf(workload, sizes, turnByTurn),
+    await bestOf([24], (size) => rateOf(workload, coupled(size))),
+    await bestOf(sizes, (size) => rateOf(workload, coupled(size))),
+    await bestOf(sizes, (size) => turnByTurn(workload, size, BATCH_ACQUIRE)),
   ]
   printRow([
     workload.name,
@@ -78,7 +77,7 @@ for (const workload of workloads) {
   ])
 }
 
-const within120 = { name: "", hardware: { ...hardware, room: 120 }, phases: [longTailedTools] }
+const within120: Workload = { name: "", hardware: { ...hardware, room: 120 }, phases: [longTailedTools] }
 const points: Array<readonly [number, number]> = []
 for (const run of [24, 48, 72, 96, 120])
   points.push([run, (await measure(within120, fixed(24, run, 24, 120))).perSecond])

@@ -12,7 +12,7 @@ import { train } from "../../core/training/train.ts"
 import { Trainer } from "../../core/training/trainer.ts"
 import { onVirtualTime } from "./clock.ts"
 import { hardware } from "./workloads.ts"
-import { type Costs, makeWorld } from "./world.ts"
+import { type Costs, makeWorld, sampling } from "./world.ts"
 
 export const GPUS = 8
 const SLOTS_A_GPU = hardware.slots / GPUS
@@ -28,7 +28,7 @@ export const measurePlacement = (costs: Costs, engineGpus?: number) =>
   Effect.gen(function* () {
     const world = yield* makeWorld({ ...hardware, slots: SLOTS_A_GPU * (engineGpus ?? GPUS) }, () => costs)
     const placement = engineGpus ? "async" : "colocated"
-    const settings = Settings.parse({ placement, steps: STEPS + 2, groups: 16, sampling: { maxTokens: 1e5 } })
+    const settings = Settings.parse({ placement, steps: STEPS + 2, groups: 16, sampling })
     const updateSeconds = (settings.groups * settings.groupSize * GPU_SECONDS) / (GPUS - (engineGpus ?? 0))
     const update = { loss: 0, gradientNorm: 0, clippedShare: 0, truncatedShare: 0 }
     const trainer = Trainer.of({

@@ -7,7 +7,7 @@ export interface Workload {
   /** The user's `--environments`. */
   readonly budget?: number
   /** Each lasts as long as the others. */
-  readonly phases: ReadonlyArray<Costs>
+  readonly phases: readonly [Costs, ...Array<Costs>]
 }
 
 /** One machine for all. */

@@ -39,6 +39,8 @@ export interface Hardware {
   readonly room: number
   /** Whether the engine says how many requests wait. */
   readonly reportsLoad: boolean
+  /** As when the environments are on another host. */
+  readonly hidesMemory?: boolean
 }
 
 const [ANSWER, CALL, END] = [0, 1, 2]
@@ -63,6 +65,8 @@ export function logNormal(mean: number, seed: number, spread = 0.4): number {
   return mean * Math.exp(spread * normal - spread ** 2 / 2)
 }
 
+export const sampling = { temperature: 1, topP: 1, maxTokens: 1e5 }
+
 export const seconds = Effect.map(Clock.currentTimeMillis, (millis) => millis / 1000)
 
 /** `costs` may change with the time. */
@@ -71,8 +75,8 @@ export const makeWorld = Effect.fnUntraced(function* (hardware: Hardware, costs:
   const now = () => clock.currentTimeMillisUnsafe() / 1000
   const run = Effect.runPromiseWith(yield* Effect.context())
   const [slots, cores] = [yield* Semaphore.make(hardware.slots), yield* Semaphore.make(hardware.cores)]
-  const [requests, sampling, computing, alive] = [new Level(now), new Level(now), new Level(now), new Level(now)]
-  const state = { version: 0, starts: 0, peakAlive: 0 }
+  const [requests, running, computing, alive] = [new Level(now), new Level(now), new Level(now), new Level(now)]
+  const state = { version: 0, starts: 0 }
 
   const spend = Effect.fnUntraced(function* (wait: number, cpu: number, seed: number) {
     if (wait > 0) yield* Effect.sleep(logNormal(wait, seed) * 1000)
@@ -88,10 +92,10 @@ export const makeWorld = Effect.fnUntraced(function* (hardware: Hardware, costs:
     ids.set([prompt.filter((id) => id === END).length + 1 < turns ? CALL : ANSWER, Math.max(seed, END + 1)])
     ids[ids.length - 1] = END
     const { version } = state
-    yield* requests.during(slots.withPermit(sampling.during(Effect.sleep(time * 1000))))
+    yield* requests.during(slots.withPermit(running.during(Effect.sleep(time * 1000))))
     return { ids, logprobs: null, version }
   })
-  const load = Effect.sync(() => ({ running: sampling.count, waiting: requests.count - sampling.count }))
+  const load = Effect.sync(() => ({ running: running.count, waiting: requests.count - running.count }))
   const engine: TokenEngine = {
     kind: "tokens",
     format,
@@ -106,7 +110,6 @@ export const makeWorld = Effect.fnUntraced(function* (hardware: Hardware, costs:
       Effect.sync(() => alive.enter()),
       (leave) => Effect.sync(leave),
     )
-    state.peakAlive = Math.max(state.peakAlive, alive.count)
     const { acquireWait, acquireCpu } = costs(now())
     yield* spend(acquireWait, acquireCpu, 2 * state.starts++).pipe(within(60, "The start"))
     return sandbox
@@ -117,7 +120,7 @@ export const makeWorld = Effect.fnUntraced(function* (hardware: Hardware, costs:
     const after = { time: now(), busy: computing.read().seconds / hardware.cores }
     const cpu = (after.busy - before.busy) / (after.time - before.time) || 0
     before = after
-    return { cpu, freeMemory: hardware.room - alive.count }
+    return { cpu, freeMemory: hardware.room - (hardware.hidesMemory ? 0 : alive.count) }
   }
 
   const task: TaskFile = {
@@ -150,7 +153,7 @@ export const makeWorld = Effect.fnUntraced(function* (hardware: Hardware, costs:
     Context.add(Sandboxes, { ...provider, open }),
     Context.add(Machine, { cpus: hardware.cores, read }),
   )
-  return { task, engine, services, state, sampling, alive }
+  return { task, engine, services, state }
 })
 
 const unused = Effect.die("The simulated task does not use this.")

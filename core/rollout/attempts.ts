@@ -5,7 +5,6 @@ import type { Pool } from "../environment/pool.ts"
 import { play, Transcript } from "../episode/agent-loop.ts"
 import type { Engine } from "../episode/engine.ts"
 import type { Episode, EpisodeFault } from "../episode/episode.ts"
-import type { Fault } from "../errors.ts"
 import { score } from "../task/scoring.ts"
 import { traced } from "../tracing.ts"
 import { type FaultPolicy, retryDelay } from "./fault-policy.ts"
@@ -54,16 +53,23 @@ export function runEpisode<E>(
     return { ...scored, stop, fault: null } satisfies Outcome
   }, Effect.scoped)
 
-  const attempts = Effect.fnUntraced(function* (passage: Passage): Effect.fn.Return<Outcome> {
+  /** Gives nothing if there is to be another. It waits for that in its place, so an outage draws no more requests in. */
+  const tryOnce = Effect.fnUntraced(function* (passage: Passage): Effect.fn.Return<Outcome | undefined> {
     yield* onAdmitted
+    const result = yield* Effect.result(attempt(passage))
+    if (Result.isSuccess(result)) return result.success
+    const fault = { by: result.failure.by, message: task.redact(result.failure.message) }
+    const delay = retryDelay(policy, retried.length, changedShared)
+    if (delay === undefined) return { reward: null, verdicts: [], stop: "fault", fault }
+    retried.push(fault)
+    return yield* Effect.as(Effect.sleep(delay), undefined)
+  })
+
+  // Each is let in anew, since the fault may have shown that fewer fit. A retry goes before others of its rank.
+  const attempts = Effect.gen(function* () {
     while (true) {
-      const result: Result.Result<Outcome, Fault> = yield* Effect.result(attempt(passage))
-      if (Result.isSuccess(result)) return result.success
-      const fault = { by: result.failure.by, message: task.redact(result.failure.message) }
-      const delay = retryDelay(policy, retried.length, changedShared)
-      if (delay === undefined) return { reward: null, verdicts: [], stop: "fault", fault }
-      retried.push(fault)
-      yield* Effect.sleep(delay)
+      const outcome = yield* stages.admit((request.rank ?? step) - (retried.length > 0 ? 0.25 : 0), tryOnce)
+      if (outcome) return outcome
     }
   })
 
@@ -73,16 +79,11 @@ export function runEpisode<E>(
     const episode: Episode = { id, task: task.id, group, step, split: task.split, ...ended }
     return Effect.as(record(episode), episode)
   }
-  const whole = traced(
-    "episode",
-    { id, task: task.id, step },
-    stages.admit(request.rank ?? step, attempts),
-    (outcome) => ({
-      stop: outcome.stop,
-      retries: retried.length,
-      ...(outcome.fault ? { fault: outcome.fault.by } : { reward: outcome.reward }),
-    }),
-  )
+  const whole = traced("episode", { id, task: task.id, step }, attempts, (outcome) => ({
+    stop: outcome.stop,
+    retries: retried.length,
+    ...(outcome.fault ? { fault: outcome.fault.by } : { reward: outcome.reward }),
+  }))
   return Effect.uninterruptibleMask((restore) =>
     restore(Effect.raceFirst(Effect.as(cancelled, CANCELLED), whole)).pipe(
       Effect.onInterrupt(() => Effect.ignore(finish(CANCELLED))),

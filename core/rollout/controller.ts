@@ -45,6 +45,7 @@ export interface Sample {
   readonly tools: StageSample
   /** Environments that have started, spare ones included. */
   readonly environments: number
+  readonly failedStarts: number
   readonly engine?: EngineLoad | undefined
   readonly machine?: MachineLoad | undefined
 }
@@ -63,6 +64,8 @@ export interface Tuning {
   readonly tools: Knob
   /** Left out where the user chose the budget, or the runtime cannot say. */
   readonly memory: Memory | undefined
+  /** A little under the number of environments at which no more would start, for want of something unseen. */
+  readonly ceiling: number
   /** Over the last twenty samples or so, since even a CPU with room is often full for a second. */
   readonly cpu: number
 }
@@ -88,20 +91,25 @@ function firstLimits({ fixed, environments, chosen, cpus }: Bounds): ByStage<num
 export function startTuning(bounds: Bounds, machine?: MachineLoad): Tuning {
   const first = firstLimits(bounds)
   const memory = machine && !bounds.chosen ? unmeasured(machine.freeMemory, first.acquire) : undefined
-  return { stages: byStage((stage) => untried(first[stage])), tools: untried(first.run * GROWTH), memory, cpu: 0 }
+  return {
+    stages: byStage((stage) => untried(first[stage])),
+    tools: untried(first.run * GROWTH),
+    memory,
+    ceiling: bounds.environments,
+    cpu: 0,
+  }
 }
 
 export interface Limits extends ByStage<number> {
   readonly environments: number
 }
 
-export const roomOf = ({ memory }: Tuning, { environments }: Bounds): number =>
-  Math.min(environments, memory?.fit ?? environments)
+export const roomOf = ({ memory, ceiling }: Tuning): number => Math.floor(Math.min(ceiling, memory?.fit ?? ceiling))
 
 /** No more are let in than the stages hold, so a slow stage holds back those before it. */
-export function limitsOf(tuning: Tuning, bounds: Bounds): Limits {
+export function limitsOf(tuning: Tuning): Limits {
   const limits = byStage((stage) => Math.round(tuning.stages[stage].limit))
-  return { ...limits, environments: Math.min(roomOf(tuning, bounds), limits.acquire + limits.run + limits.evaluate) }
+  return { ...limits, environments: Math.min(roomOf(tuning), limits.acquire + limits.run + limits.evaluate) }
 }
 
 export function tune(tuning: Tuning, sample: Sample, bounds: Bounds): Tuning {
@@ -120,7 +128,13 @@ export function tune(tuning: Tuning, sample: Sample, bounds: Bounds): Tuning {
     return { ...next, limit: Math.max(1, stage === "run" ? Math.min(limit, tools.limit) : limit) }
   })
   const memory = tuning.memory && machine && measureMemory(tuning.memory, machine.freeMemory, sample.environments)
-  return { stages, tools, memory, cpu }
+  return { stages, tools, memory, cpu, ceiling: nextCeiling(tuning.ceiling, sample, bounds) }
+}
+
+/** It soon rises again, since the cause may as well have been a broken task. */
+function nextCeiling(ceiling: number, { failedStarts, stages, environments }: Sample, bounds: Bounds): number {
+  const refused = !bounds.chosen && failedStarts > Math.max(1, stages.acquire.finished / 2)
+  return Math.min(bounds.environments, refused ? Math.max(FIRST_RUN, environments * 0.9) : ceiling * 1.005)
 }
 
 function cpuAllows(cpu: number, atLimit: boolean): number {

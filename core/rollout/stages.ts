@@ -41,7 +41,8 @@ export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
   }
   const full: Record<Scarce, number> = { engine: 0, cpu: 0, memory: 0, environments: 0 }
   const episodes = { acquire: 0, run: 0, evaluate: 0 }
-  let tokens = 0
+  let [tokens, failedStarts] = [0, 0]
+  const countFailedStart = Effect.sync(() => failedStarts++)
 
   const count = (stage: Stage, change: number) =>
     Effect.sync(() => {
@@ -57,7 +58,8 @@ export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
       })
     const self: Passage = {
       inStage(stage, work) {
-        const admitted = waiting(WAITS_FOR[stage], traced(stage, {}, work))
+        const counted = stage === "acquire" ? Effect.tapError(work, () => countFailedStart) : work
+        const admitted = waiting(WAITS_FOR[stage], traced(stage, {}, counted))
         const queued = waiting(`a place in the ${stage} stage`, gates[stage].through(rank, admitted))
         const leave = Effect.andThen(count(stage, -1), waiting("its environment to be given back", Effect.void))
         return Effect.acquireUseRelease(
@@ -80,7 +82,7 @@ export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
   return {
     levels,
     full,
-    /** Holds one place among the environments, through all of an episode's attempts. */
+    /** Holds one place among the environments. */
     admit: <A, E, R>(rank: number, work: (passage: Passage) => Effect.Effect<A, E, R>) =>
       Effect.suspend(() => {
         const way = passage(rank)
@@ -97,7 +99,7 @@ export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
     },
     read(): Readings {
       const places = Record.map(levels, (level) => level.read())
-      return { seconds: now(), tokens, episodes: entrance.inside.read().left, places, full: { ...full } }
+      return { seconds: now(), tokens, failedStarts, attempts: entrance.inside.read().left, places, full: { ...full } }
     },
   }
 })

@@ -17,7 +17,7 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
   const [pool, engine, machine] = [yield* Pool, yield* Engine, yield* Machine]
   const bounds: Bounds = { fixed, environments: pool.budget, chosen: !pool.keepWithin, cpus: machine.cpus }
   let tuning = startTuning(bounds, machine.read())
-  const stages = yield* makeStages(limitsOf(tuning, bounds))
+  const stages = yield* makeStages(limitsOf(tuning))
   let last = stages.read()
 
   const askLoad = Effect.suspend(() =>
@@ -26,7 +26,7 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
       : Effect.undefined,
   )
 
-  function seenUpTo(now: Readings): Pick<Sample, "stages" | "tools"> {
+  function seenUpTo(now: Readings): Pick<Sample, "stages" | "tools" | "failedStarts"> {
     const at = (place: Place) => between(last, now, place)
     const seen = byStage((stage) => {
       const { seconds: present, occupied, stayed, left } = at(stage)
@@ -44,7 +44,7 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
     const [run, calls] = [{ ...seen.run, work: now.tokens - last.tokens, seconds: at("engine").stayed }, at("tools")]
     // An episode may call no tool at all.
     const tools = { ...run, work: calls.left, seconds: calls.stayed, finished: Math.max(calls.left, run.finished) }
-    return { stages: { ...seen, run }, tools }
+    return { stages: { ...seen, run }, tools, failedStarts: now.failedStarts - last.failedStarts }
   }
 
   const steer = Effect.gen(function* () {
@@ -52,13 +52,13 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
     const now = stages.read()
     const sample = { ...seenUpTo(now), environments: pool.started?.() ?? 0, engine: load, machine: machine.read() }
     tuning = tune(tuning, sample, bounds)
-    const [limits, room] = [limitsOf(tuning, bounds), roomOf(tuning, bounds)]
+    const [limits, room] = [limitsOf(tuning), roomOf(tuning)]
 
     const elapsed = now.seconds - last.seconds
     if (load?.waiting) stages.full.engine += elapsed
     if ((sample.machine?.cpu ?? 0) > 0.9) stages.full.cpu += between(last, now, "run").occupied
     if (limits.environments === room) {
-      stages.full[room < pool.budget ? "memory" : "environments"] += between(last, now, "environment").occupied
+      stages.full[room === tuning.memory?.fit ? "memory" : "environments"] += between(last, now, "environment").occupied
     }
     last = now
     stages.resize(limits)

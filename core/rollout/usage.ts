@@ -22,7 +22,8 @@ export type Scarce = "engine" | "cpu" | "memory" | "environments"
 export interface Readings {
   readonly seconds: number
   readonly tokens: number
-  readonly episodes: number
+  readonly attempts: number
+  readonly failedStarts: number
   readonly places: Readonly<Record<Place, Reading>>
   /** For how many seconds each was full. */
   readonly full: Readonly<Record<Scarce, number>>
@@ -55,7 +56,7 @@ export function usageBetween(earlier: Readings, later: Readings, waited = later.
   const per = (amount: number, total: number) => (total > 0 ? amount / total : 0)
   const at = (place: Place) => between(earlier, later, place)
   const mean = (...places: Array<Place>) =>
-    places.reduce((sum, place) => sum + per(at(place).seconds, later.episodes - earlier.episodes), 0)
+    places.reduce((sum, place) => sum + per(at(place).seconds, later.attempts - earlier.attempts), 0)
   const stageSeconds = {
     queued: mean("environment", "acquireQueue", "runQueue", "evaluateQueue"),
     acquire: mean("acquire"),

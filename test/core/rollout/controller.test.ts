@@ -22,12 +22,12 @@ function after(ticks, { bounds = open, pace = () => 1, toolPace = () => 1, queue
   })
   let tuning = startTuning(bounds, roomy)
   for (let tick = 0; tick < ticks; tick++) {
-    const limits = limitsOf(tuning, bounds)
+    const limits = limitsOf(tuning)
     const stages = byStage((stage) => seen(limits[stage], pace(limits[stage])))
     const tools = seen(limits.run, toolPace(limits.run))
-    tuning = tune(tuning, { stages, tools, environments: 0, machine: roomy, ...sample }, bounds)
+    tuning = tune(tuning, { stages, tools, environments: 0, failedStarts: 0, machine: roomy, ...sample }, bounds)
   }
-  return limitsOf(tuning, bounds)
+  return limitsOf(tuning)
 }
 
 it.for([
@@ -109,6 +109,15 @@ describe("in a simulated world", () => {
     evaluateWait: 1,
     evaluateCpu: 0,
   }
+
+  it("outlasts a limit on environments that shows only as starts that fail", async () => {
+    const workload = { hardware: { ...hardware, room: 45, hidesMemory: true }, phases: [{ ...costs, tool: 80 }] }
+    const stops = []
+    const { perSecond, faults } = await measure(workload, {}, ({ stop }) => stop && stops.push(stop))
+    expect(perSecond / limitOf(workload.hardware, workload.phases[0])[0]).toBeGreaterThan(0.85)
+    expect(faults).toBeGreaterThan(0)
+    expect(stops.filter((stop) => stop === "fault").length).toBeLessThan(stops.length / 20)
+  })
 
   it.for([
     ["engine", {}, { tool: 80 }, {}, 0.9],

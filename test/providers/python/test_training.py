@@ -108,7 +108,9 @@ def test_a_restored_trainer_goes_on_exactly_as_the_first_does(policy, folder, tm
     second = trainer_for(other, lora_rank)
     second.restore(tmp_path)
 
-    assert second.reinforce([rows], objective, 1e-3, 1.0) == pytest.approx(first.reinforce([rows], objective, 1e-3, 1.0))
+    assert second.reinforce([rows], objective, 1e-3, 1.0) == pytest.approx(
+        first.reinforce([rows], objective, 1e-3, 1.0)
+    )
     assert current(other, RESPONSES[0]) == pytest.approx(current(policy, RESPONSES[0]), abs=1e-5)
     with pytest.raises(Refused, match="other layers"):
         trainer_for(Policy(folder, "cpu", full_precision=True), lora_rank, 1).restore(tmp_path)

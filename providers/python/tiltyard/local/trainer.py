@@ -101,11 +101,11 @@ class Trainer:
     def restore(self, folder: Path) -> None:
         read_into(folder / WEIGHTS, self._weights)
         places = {name: index for index, name in enumerate(self._weights)}
-        saved = self._reinforcing.state_dict() | {"state": {}}
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for entry, value in load_file(folder / OPTIMISER).items():
             name, key = entry.split(":")
-            saved["state"].setdefault(places[name], {})[key] = value.clone()
-        self._reinforcing.load_state_dict(saved)
+            moments[places[name]][key] = value.clone()
+        self._reinforcing.load_state_dict(self._reinforcing.state_dict() | {"state": dict(moments)})
         if (folder / REFERENCE).exists():
             self._reference = self._copy()
             read_into(folder / REFERENCE, self._reference)
