@@ -118,8 +118,10 @@ const shapes = {
 const stops = fc.array(fc.record({ after: fc.nat(40_000), kill: fc.boolean() }), { maxLength: 4 })
 
 async function finish(run, stops) {
-  for (const stop of [...stops, undefined]) {
-    const ended = await run.sit(stop)
+  // By chance most of a few episodes may fault, which is one more way to be stopped.
+  const unlessFaults = (error) => (/were faults/.test(error.message) ? undefined : Promise.reject(error))
+  for (const stop of [...stops, ...Array(4).fill(undefined)]) {
+    const ended = await run.sit(stop).catch(unlessFaults)
     expect(run.levels.alive.level.now).toBe(0)
     if (ended) return ended
   }
