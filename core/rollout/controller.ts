@@ -32,9 +32,12 @@ export interface StageSample {
   /** The seconds in which it had an episode, and those in which others queued for it. */
   readonly occupied: number
   readonly queued: number
-  /** Work that was done, and the seconds that it took. The work is episodes, the engine's tokens or turns of calls. */
+  /** Work that was done: episodes, the engine's tokens, or turns of calls. */
   readonly work: number
+  /** The seconds that it took, and the sum of their squares. `spent` counts work that has not ended too. */
   readonly seconds: number
+  readonly squares: number
+  readonly spent: number
   /** Once there are as many as the limit, the limit has been tried. */
   readonly finished: number
 }
@@ -70,7 +73,16 @@ export interface Tuning {
   readonly cpu: number
 }
 
-const NO_TRIAL: Knob["trial"] = { present: 0, occupied: 0, queued: 0, work: 0, seconds: 0, finished: 0 }
+const NO_TRIAL: Knob["trial"] = {
+  present: 0,
+  occupied: 0,
+  queued: 0,
+  work: 0,
+  seconds: 0,
+  squares: 0,
+  spent: 0,
+  finished: 0,
+}
 const FIRST_RUN = 32
 const GROWTH = 1.5
 /** How many times its usual time work may take before the limit is cut. Chance alone seldom gets there. */
@@ -161,10 +173,15 @@ function bySpeed({ limit, usual, trial }: Knob, seen: StageSample): Knob {
   const total = Record.map(trial, (sum, key) => sum + seen[key])
   if (total.finished < Math.max(16, limit)) return { limit, usual, trial: total }
   if (usual === undefined) return untried(limit)
-  const pace = total.seconds > 0 && total.work > 0 ? total.seconds / total.work : usual
-  if (pace <= usual * CROWDED || !isWanted(total)) {
-    return { limit: isWanted(total) ? limit * GROWTH : limit, usual: Math.min(usual, pace), trial: NO_TRIAL }
-  }
-  const useful = (total.present - total.seconds * (1 - usual / pace)) / total.occupied
+  const { work, seconds, squares, spent } = total
+  const grown = isWanted(total) ? limit * GROWTH : limit
+  if (seconds === 0 || work === 0) return { limit: grown, usual, trial: NO_TRIAL }
+
+  // Times have long tails, and the short ones end first. So the pace is judged by its least, and remembered by its most.
+  const error = 1 + Math.sqrt(Math.max(0, squares / seconds ** 2 - 1 / work))
+  const [pace, atMost] = [Math.min(seconds, spent) / work / error, (Math.max(seconds, spent) / work) * error]
+  if (pace <= usual * CROWDED || !isWanted(total))
+    return { limit: grown, usual: Math.min(usual, atMost), trial: NO_TRIAL }
+  const useful = (total.present - spent * (1 - usual / pace)) / total.occupied
   return { limit: Math.max(limit * 0.4, Math.min(limit, useful)), usual: undefined, trial: NO_TRIAL }
 }

@@ -6,9 +6,10 @@ export interface Reading {
   readonly seconds: number
   /** How long the place has not been empty. */
   readonly occupied: number
-  /** How many have left, and the sum of their stays. */
+  /** How many have left, and the sum of their stays and of those stays' squares. */
   readonly left: number
   readonly stayed: number
+  readonly squares: number
 }
 
 export class Level {
@@ -19,6 +20,7 @@ export class Level {
   #occupied = 0
   #left = 0
   #stayed = 0
+  #squares = 0
 
   /** `now` gives seconds. */
   constructor(now: () => number) {
@@ -30,7 +32,9 @@ export class Level {
     const entered = this.#catchUp()
     this.count++
     return () => {
-      this.#stayed += this.#catchUp() - entered
+      const stay = this.#catchUp() - entered
+      this.#stayed += stay
+      this.#squares += stay ** 2
       this.count--
       this.#left++
     }
@@ -46,7 +50,13 @@ export class Level {
 
   read(): Reading {
     this.#catchUp()
-    return { seconds: this.#seconds, occupied: this.#occupied, left: this.#left, stayed: this.#stayed }
+    return {
+      seconds: this.#seconds,
+      occupied: this.#occupied,
+      left: this.#left,
+      stayed: this.#stayed,
+      squares: this.#squares,
+    }
   }
 
   #catchUp(): number {

@@ -28,22 +28,19 @@ export const makeSteeredStages = Effect.fnUntraced(function* (fixed: Bounds["fix
 
   function seenUpTo(now: Readings): Pick<Sample, "stages" | "tools" | "failedStarts"> {
     const at = (place: Place) => between(last, now, place)
+    const workAt = (place: Place) => {
+      const { left: work, stayed: seconds, squares, seconds: spent } = at(place)
+      return { work, seconds, squares, spent }
+    }
     const seen = byStage((stage) => {
-      const { seconds: present, occupied, stayed, left } = at(stage)
+      const { seconds: present, occupied, left: finished } = at(stage)
       const queued = at(`${stage}Queue`).occupied
-      return {
-        inside: stages.levels[stage].count,
-        present,
-        occupied,
-        queued,
-        work: left,
-        seconds: stayed,
-        finished: left,
-      }
+      return { inside: stages.levels[stage].count, present, occupied, queued, finished, ...workAt(stage) }
     })
-    const [run, calls] = [{ ...seen.run, work: now.tokens - last.tokens, seconds: at("engine").stayed }, at("tools")]
+    // A turn's time follows its length, so its spread says little of a token's.
+    const run = { ...seen.run, ...workAt("engine"), work: now.tokens - last.tokens, squares: 0 }
     // An episode may call no tool at all.
-    const tools = { ...run, work: calls.left, seconds: calls.stayed, finished: Math.max(calls.left, run.finished) }
+    const tools = { ...run, ...workAt("tools"), finished: Math.max(at("tools").left, run.finished) }
     return { stages: { ...seen, run }, tools, failedStarts: now.failedStarts - last.failedStarts }
   }
 

@@ -17,6 +17,8 @@ function after(ticks, { bounds = open, pace = () => 1, toolPace = () => 1, queue
     occupied: 1,
     queued,
     seconds: inside,
+    spent: inside,
+    squares: 0,
     work: inside / each,
     finished: inside / each,
   })
