@@ -88,29 +88,15 @@ mkdirSync("runs", { recursive: true })
 writeFileSync(PLOT, plotSweep(points, untuned, limitFor(within120)))
 console.error(`The plot is in ${PLOT}`)
 
-printTitles([
-  `Simulated training on ${GPUS} GPUs`,
-  "Placement",
-  "Steps an hour",
-  "Against colocated",
-  "Engine busy",
-  "Limited by",
-])
+printTitles([`Simulated training on ${GPUS} GPUs`, "Placement", "Steps an hour", "Against colocated", "Engine busy"])
 for (const [name, costs] of Object.entries({
   "Long-tailed slow tools": longTailedTools,
   "Engine-bound": engineBound,
 })) {
   const colocated = await measurePlacement(costs)
   for (const gpus of [undefined, 4, 5, 6]) {
-    const { stepsAnHour, busy, limitedBy = "" } = gpus ? await measurePlacement(costs, gpus) : colocated
+    const { stepsAnHour, busy } = gpus ? await measurePlacement(costs, gpus) : colocated
     const placement = gpus ? `async, ${gpus} sample and ${GPUS - gpus} train` : "colocated"
-    printRow([
-      name,
-      placement,
-      stepsAnHour.toFixed(1),
-      (stepsAnHour / colocated.stepsAnHour).toFixed(2),
-      percent(busy),
-      limitedBy,
-    ])
+    printRow([name, placement, stepsAnHour.toFixed(1), (stepsAnHour / colocated.stepsAnHour).toFixed(2), percent(busy)])
   }
 }

@@ -56,5 +56,5 @@ export const measurePlacement = (costs: Costs, engineGpus?: number) =>
     const counted = steps.slice(FIRST_COUNTED - 1, STEPS)
     const seconds = sum(counted.map((step) => step.seconds))
     const busy = sum(counted.map((step) => step.engine.busy * step.seconds)) / seconds
-    return { stepsAnHour: (3600 * counted.length) / seconds, busy, limitedBy: counted.at(-1)?.limitedBy }
+    return { stepsAnHour: (3600 * counted.length) / seconds, busy }
   }).pipe(onVirtualTime)
