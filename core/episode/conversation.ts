@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { describe, engineFault, type Fault } from "../errors.ts"
 import { deriveSeed } from "../random.ts"
 import type { ChatEngine, Generation, Sampling, TokenEngine } from "./engine.ts"
+import type { Parsed } from "./formats/format.ts"
 import { Ledger, type Sequence } from "./ledger.ts"
 import type { Message, Observation, PromptMessage, Reply, ToolSchema } from "./messages.ts"
 
@@ -42,10 +43,12 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
   const ledger = new Ledger(yield* encoding(() => format.prompt(opening.instruction, opening.tools)))
   let turn = 0
   let lastId = -1
+  let lastCalls: Parsed["calls"] = []
 
   const next = Effect.fnUntraced(function* (observations: ReadonlyArray<Observation>) {
     const results = observations.map(({ content }) => content)
-    const observed = results.length > 0 ? yield* encoding(() => format.observation(results, lastId)) : new Int32Array()
+    const observed =
+      results.length > 0 ? yield* encoding(() => format.observation(results, lastId, lastCalls)) : new Int32Array()
     const room = Math.min(opening.tokens - ledger.responseLength, engine.contextLength - 1 - ledger.length)
     const maxTokens = Math.min(opening.sampling.maxTokens, room - observed.length)
     if (maxTokens < 1) return null
@@ -59,7 +62,8 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
     ledger.addSampled(generation)
 
     lastId = generation.ids.at(-1) ?? -1
-    const { content, reasoning, calls } = format.parse(generation.ids)
+    const { content, reasoning, calls } = format.parse(generation.ids, opening.tools)
+    lastCalls = calls
     const toolCalls = calls.map((call, at) => ({ id: `call_${turn}_${at}`, type: "function" as const, function: call }))
     const reply: Reply = {
       role: "assistant",

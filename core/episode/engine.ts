@@ -4,6 +4,7 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Fault } from "../errors.ts"
 import type { Format } from "./formats/format.ts"
+import type { Media } from "./media.ts"
 import type { Message, Reply, ToolSchema } from "./messages.ts"
 
 export interface Sampling {
@@ -11,6 +12,14 @@ export interface Sampling {
   readonly topP: number
   /** The most tokens in one turn. */
   readonly maxTokens: number
+}
+
+export interface TurnRequest extends Sampling {
+  /** Each image's span is in it at full length. */
+  readonly prompt: Int32Array
+  readonly media?: ReadonlyArray<Media>
+  readonly stopIds: ReadonlyArray<number>
+  readonly seed: number
 }
 
 export interface Generation {
@@ -42,9 +51,7 @@ export interface TokenEngine extends Serving<TokenEngine> {
   readonly format: Format
   readonly contextLength: number
   /** Gives `null` when the context is full. */
-  generate(
-    request: Sampling & { readonly prompt: Int32Array; readonly stopIds: ReadonlyArray<number>; readonly seed: number },
-  ): Effect.Effect<Generation | null, Fault>
+  generate(request: TurnRequest): Effect.Effect<Generation | null, Fault>
 }
 
 export interface Completion {

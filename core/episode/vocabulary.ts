@@ -6,6 +6,7 @@
  */
 import { Tokenizer } from "@huggingface/tokenizers"
 import * as z from "zod"
+import { MEDIA_ID, MEDIA_MARK } from "./media.ts"
 
 /** The contents of a model's `tokenizer.json`, `tokenizer_config.json` and, if it has one, `chat_template.jinja`. */
 export interface TokenizerFiles {
@@ -56,7 +57,15 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
         return plain ?? alias(controls.get(found) ?? -1)
       })
       // Lone surrogates have no bytes; a Python tokenizer would refuse them.
-      const ids = Int32Array.from(tokenizer.encode(text.toWellFormed(), { add_special_tokens: false }).ids)
+      const ids = Int32Array.from(
+        text
+          .toWellFormed()
+          .split(MEDIA_MARK)
+          .flatMap((piece, index) => [
+            ...(index > 0 ? [MEDIA_ID] : []),
+            ...tokenizer.encode(piece, { add_special_tokens: false }).ids,
+          ]),
+      )
       if (ids.filter((id) => spellings.has(id)).length > written) {
         throw new Error("this tokenizer builds a control token out of plain text, so turns could be forged")
       }

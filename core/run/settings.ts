@@ -39,7 +39,9 @@ export const Settings = closedObject({
   port: Port.default(8700),
   leaseSeconds: Seconds.default(600),
 
-  trainer: z.enum(["local"]).default("local"),
+  trainer: z.enum(["local", "verl", "slime", "trl"]).default("local"),
+  trainerPython: z.string().min(1).optional(),
+  trainerArguments: z.array(z.string()).optional(),
   placement: z.enum(["colocated", "async"]).default("colocated"),
   maxStaleness: z.int().nonnegative().default(1),
   steps: z.int().nonnegative().default(20),

@@ -6,11 +6,13 @@ import { join } from "node:path"
 import { cacheFolder, digestOf } from "../../providers/host/installs.ts"
 import { canStartDocker, startDocker } from "./daemon.ts"
 import { findBusybox, makeNodeImage } from "./image.ts"
+import { pythonWith, REQUIREMENTS } from "./overlay.ts"
 
 export default async function setup() {
   // A run as another user is handed all this by the run that started it.
   if (process.env.TEST_IMAGE) return undefined
   execFileSync(process.execPath, ["scripts/python.ts", "setup"], { stdio: "inherit" })
+  for (const name of readdirSync(REQUIREMENTS)) if (name.endsWith(".txt")) await pythonWith(name.slice(0, -4))
   const folder = mkdtempSync(join(tmpdir(), "yard-image-"))
   chmodSync(folder, 0o755)
   const hasImage = process.platform === "linux" && findBusybox()

@@ -12,9 +12,9 @@ export interface Format {
   /** Ends where the policy starts to write. */
   prompt(messages: ReadonlyArray<PromptMessage>, tools: ReadonlyArray<ToolSchema>): Int32Array
   /** Reads one sampled turn. It never fails: what cannot be read is a malformed call. */
-  parse(ids: Int32Array): Parsed
+  parse(ids: Int32Array, tools?: ReadonlyArray<ToolSchema>): Parsed
   /** All that stands between a turn that ended on `stopId` and the next, with one result a call. */
-  observation(results: ReadonlyArray<string>, stopId: number): Int32Array
+  observation(results: ReadonlyArray<string>, stopId: number, calls?: Parsed["calls"]): Int32Array
   /** The ids of a turn that says this, as a warm start teaches it. */
   write(turn: Parsed): Int32Array
 }

@@ -1,0 +1,1 @@
+"""What a trainer calls to have Tiltyard play its episodes. Each module imports only its own trainer."""
