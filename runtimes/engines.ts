@@ -14,7 +14,7 @@ import type { Platform } from "./platform.ts"
 type Open = (settings: Settings) => Effect.Effect<Engine["Service"], BadInput | RunFailed, Platform | Scope.Scope>
 
 const engines: Record<string, Open> = {
-  local: (settings) => Effect.flatMap(startSamplers(settings), localEngine),
+  local: (settings) => Effect.flatMap(startSamplers(settings), (workers) => localEngine(workers, settings.format)),
   vllm: vllmEngine,
   openai: openaiEngine,
 }

@@ -74,7 +74,10 @@ export const openTraining = Effect.fnUntraced(function* (job: Job) {
   const stages = yield* openStages(job)
   const { trainer, followers } = yield* startTraining(job.settings)
   return stages.pipe(
-    Context.add(Engine, yield* localEngine(Arr.isReadonlyArrayNonEmpty(followers) ? followers : [trainer])),
+    Context.add(
+      Engine,
+      yield* localEngine(Arr.isReadonlyArrayNonEmpty(followers) ? followers : [trainer], job.settings.format),
+    ),
     Context.add(Trainer, localTrainer(trainer, followers)),
     Context.add(RunStore, yield* Effect.provideContext(openRun, stages)),
   )

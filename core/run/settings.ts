@@ -14,7 +14,7 @@ export const Settings = closedObject({
   engine: z.string().default("local"),
   engineUrl: z.union([Url, z.array(Url).min(1)]).optional(),
   engineDevices: z.array(z.string().min(1)).min(1).optional(),
-  format: z.enum(["hermes"]).default("hermes"),
+  format: z.enum(["hermes"]).optional(),
   sandbox: z.string().optional(),
   image: z.string().min(1).optional(),
   imageCache: Bytes.prefault("50G"),

@@ -7,6 +7,7 @@ import type { Format } from "../../core/episode/formats/format.ts"
 import { replicated } from "../../core/episode/replicas.ts"
 import { engineFault } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
+import type { Settings } from "../../core/run/settings.ts"
 import type { Worker } from "./local-worker.ts"
 import { formatIn } from "./tokenizer-files.ts"
 
@@ -44,11 +45,14 @@ function engineOn(worker: Worker, format: Format): TokenEngine {
   return { kind: "tokens", format, contextLength: worker.contextLength ?? Number.POSITIVE_INFINITY, generate, load }
 }
 
-export const localEngine = Effect.fnUntraced(function* (workers: Arr.NonEmptyReadonlyArray<Worker>) {
+export const localEngine = Effect.fnUntraced(function* (
+  workers: Arr.NonEmptyReadonlyArray<Worker>,
+  formatName?: Settings["format"],
+) {
   const [{ model, folder, sharesPrefixes }] = workers
   const slower = sharesPrefixes ? "" : " Its architecture cannot share prefixes, so it will be slower."
   yield* notify(`Loaded ${model} on ${workers.map(({ device }) => device).join(", ")}.${slower}`)
-  const format = yield* formatIn(folder, model)
+  const format = yield* formatIn(folder, model, formatName)
   return yield* replicated(
     Arr.map(workers, (worker, index) => ({ name: `${index} on ${worker.device}`, engine: engineOn(worker, format) })),
   )

@@ -6,6 +6,7 @@ import * as HttpClient from "effect/http/HttpClient"
 import { hermes } from "../../core/episode/formats/hermes.ts"
 import type { TokenizerFiles } from "../../core/episode/vocabulary.ts"
 import { BadInput, describe } from "../../core/errors.ts"
+import type { Settings } from "../../core/run/settings.ts"
 import { installOnce } from "../host/installs.ts"
 
 const FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
@@ -20,7 +21,8 @@ export function readTokenizerFiles(folder: string): TokenizerFiles {
   return { tokenizer: JSON.parse(tokenizer), config: { ...eos, ...JSON.parse(config) }, template }
 }
 
-export const formatIn = (folder: string, model: string) =>
+/** With no `name`, the one that the model's template writes. */
+export const formatIn = (folder: string, model: string, _name?: Settings["format"]) =>
   Effect.try({
     try: () => hermes(readTokenizerFiles(folder)),
     catch: (error) => new BadInput({ message: `The Hermes format cannot be used with ${model}: ${describe(error)}.` }),

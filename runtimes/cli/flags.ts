@@ -12,6 +12,7 @@ export const engineFlags: Command["flags"] = {
     repeats: true,
     help: "The engine's address, with or without /v1; once for each replica",
   },
+  format: { takes: "NAME", help: "How the model writes tool calls; by default, as its chat template does" },
 }
 
 export const sandboxFlags: Command["flags"] = {
