@@ -1,13 +1,15 @@
 /** An episode's tokens. They only grow, and sampled ids enter exactly as the engine gave them. */
 import type { Generation } from "./engine.ts"
+import type { Media } from "./media.ts"
 
-/** All but the prompt are equally long. Where a token has no value, `logprobs` holds NaN and `versions` -1. */
+/** All but the prompt and `media` are equally long. Where a token has no value, `logprobs` holds NaN and `versions` -1. */
 export interface Sequence {
   readonly promptIds: Int32Array
   readonly responseIds: Int32Array
   readonly mask: Uint8Array
   readonly logprobs: Float32Array
   readonly versions: Int32Array
+  readonly media: ReadonlyArray<Media>
 }
 
 export const NO_VERSION = -1
@@ -16,9 +18,15 @@ export class Ledger {
   readonly #prompt: Int32Array
   readonly #spans: Array<Generation & { readonly sampled: boolean }> = []
   #responseLength = 0
+  #media: ReadonlyArray<Media>
 
-  constructor(prompt: Int32Array) {
+  constructor(prompt: Int32Array, media: ReadonlyArray<Media> = []) {
     this.#prompt = prompt
+    this.#media = media
+  }
+
+  get media(): ReadonlyArray<Media> {
+    return this.#media
   }
 
   get responseLength(): number {
@@ -34,7 +42,9 @@ export class Ledger {
     this.#responseLength += generation.ids.length
   }
 
-  addObserved(ids: Int32Array): void {
+  /** These spans are counted from the first of `ids`. */
+  addObserved(ids: Int32Array, media: ReadonlyArray<Media> = []): void {
+    this.#media = [...this.#media, ...media.map((each) => ({ ...each, start: this.length + each.start }))]
     this.#spans.push({ ids, logprobs: null, version: null, sampled: false })
     this.#responseLength += ids.length
   }
@@ -59,7 +69,7 @@ export class Ledger {
       else versions.fill(span.version ?? NO_VERSION, start, start + span.ids.length)
       if (span.logprobs) logprobs.set(span.logprobs, start)
     })
-    return { promptIds: this.#prompt, responseIds, mask, logprobs, versions }
+    return { promptIds: this.#prompt, responseIds, mask, logprobs, versions, media: this.#media }
   }
 
   #eachSpan(visit: (span: Generation & { readonly sampled: boolean }, start: number) => void): void {

@@ -1,6 +1,7 @@
 /** What a run's folder holds. A change that an older reader would misread needs a new version, and a migration. */
 import type { Episode } from "../episode/episode.ts"
 import { NO_VERSION } from "../episode/ledger.ts"
+import type { Media } from "../episode/media.ts"
 import type { Usage } from "../rollout/usage.ts"
 import type { PolicyUpdate } from "../training/trainer.ts"
 import type { Settings } from "./settings.ts"
@@ -61,7 +62,7 @@ export interface ExportedEpisode extends Omit<Episode, "sequences" | "retried" |
     readonly mask: ReadonlyArray<number>
     readonly logprobs: ReadonlyArray<number | null>
     readonly versions: ReadonlyArray<number | null>
-    readonly media: ReadonlyArray<never>
+    readonly media: ReadonlyArray<Media>
   }>
 }
 
@@ -74,7 +75,7 @@ export function exportEpisode({ retried: _, toolErrors: __, ...episode }: Episod
     // Nine digits give any 32-bit float back exactly.
     logprobs: Array.from(sequence.logprobs, (value) => (Number.isNaN(value) ? null : Number(value.toPrecision(9)))),
     versions: Array.from(sequence.versions, (version) => (version === NO_VERSION ? null : version)),
-    media: [],
+    media: sequence.media,
   }))
   return { ...episode, sequences }
 }
