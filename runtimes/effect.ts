@@ -6,10 +6,11 @@ import type { BadInput, RunFailed } from "../core/errors.ts"
 import type { ExportedEpisode } from "../core/run/record.ts"
 import type { SettingsInput } from "../core/run/settings.ts"
 import type { EvalSummary, TrainSummary } from "../core/run/summary.ts"
-import { evalJob, rolloutJob, trainJob } from "./jobs.ts"
+import { evalJob, rolloutJob } from "./jobs.ts"
 import { platform } from "./platform.ts"
 import { prepareJob, type Tasks } from "./prepare-job.ts"
 import { readEpisodes } from "./run/reading.ts"
+import { trainJob } from "./train-job.ts"
 
 export { Progress } from "../core/progress.ts"
 

@@ -29,7 +29,7 @@ import { claimRun } from "./run/claim.ts"
 import { openSandboxes } from "./sandboxes.ts"
 import { exportSpans } from "./spans.ts"
 
-export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: Job) {
+export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: Pick<Job, "taskSet" | "settings">) {
   const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys)
   const building = taskSet.sandboxKeys.has("dockerfile") ? taskSet.tasks : []
   const files = building.flatMap((task) =>
@@ -52,7 +52,7 @@ export const openPool = Effect.fnUntraced(function* (job: Job, environments: num
 })
 
 /** The pool, and what watches it and the machine. */
-const openStages = Effect.fnUntraced(function* (job: Job) {
+export const openStages = Effect.fnUntraced(function* (job: Job) {
   const { host, metricsPort, environments } = job.settings
   const machine = linuxMachine()
   const spans = yield* exportSpans
@@ -89,7 +89,7 @@ const openRollout = Effect.fnUntraced(function* (job: Job) {
   return { tasks, services: Context.add(stages, Engine, yield* openEngine(job.settings)) }
 })
 
-export const trainJob = Effect.fnUntraced(function* (job: Job) {
+export const trainLocally = Effect.fnUntraced(function* (job: Job) {
   return yield* Effect.provideContext(train(job.taskSet, job.settings), yield* openTraining(job))
 }, Effect.scoped)
 

@@ -13,7 +13,7 @@ import { loadTasks } from "../tasks/load.ts"
 import { findRecipe } from "../tasks/recipes/index.ts"
 import { latestCheckpoint } from "./run/checkpoints.ts"
 import { findRun, RUNS, requireFree, whyNotResume } from "./run/finding.ts"
-import { readSettings, resolveSettings, type SettingsSource } from "./settings.ts"
+import { namesIn, readSettings, resolveSettings, type SettingsSource } from "./settings.ts"
 
 /** A task file's path, a recipe's name, or a task file's contents. */
 export type Tasks = string | TaskFile
@@ -21,6 +21,8 @@ export type Tasks = string | TaskFile
 export interface Job {
   readonly taskSet: TaskSet
   readonly settings: Settings
+  /** The names of the settings that are not defaults of ours, with those inside another as `sampling.topP`. */
+  readonly given: ReadonlySet<string>
   /** The run that this goes on with, and the step of its checkpoint. */
   readonly resumes?: { readonly manifest: Manifest; readonly step: number | undefined }
 }
@@ -35,6 +37,9 @@ interface Given {
 const settle = Effect.fnUntraced(function* (sources: ReadonlyArray<SettingsSource>) {
   const settings = yield* resolveSettings(sources)
   const { engine, engineUrl, engineDevices, model = DEFAULT_MODEL } = settings
+  if (settings.trainer === "local" && (settings.trainerPython || settings.trainerArguments)) {
+    return yield* new BadInput({ message: "A trainer's own Python and words need --trainer verl, slime or trl." })
+  }
   if (engine === "local" && engineUrl) {
     return yield* new BadInput({ message: "--engine-url needs --engine vllm or --engine openai." })
   }
@@ -55,19 +60,21 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, { own, conf
   const found = resuming && (yield* findRun(resuming, taskSet.name, asked.out))
   if (!resuming || !found) {
     if (asked.out) yield* requireFree(asked.out)
-    return { taskSet, settings: yield* settle([...under, ...over]) } satisfies Job
+    const sources = [...under, ...over]
+    return { taskSet, settings: yield* settle(sources), given: new Set(namesIn(sources)) } satisfies Job
   }
 
   const { folder, manifest } = found
   const stored = { value: manifest.settings, locate: () => join(folder, "run.json") }
   const settings = { ...(yield* settle([stored, ...over])), out: folder }
   const checkpoint = yield* latestCheckpoint(folder)
-  const hasSteps = existsSync(join(folder, "steps.jsonl"))
+  const hasSteps = settings.trainer === "local" && existsSync(join(folder, "steps.jsonl"))
   const why =
     whyNotResume(manifest, resuming, taskSet, settings) ??
     (hasSteps && !checkpoint
       ? "has lost its checkpoints. To train its model further, give that as --model."
       : undefined)
   if (why) return yield* new BadInput({ message: `--resume: ${folder} ${why}` })
-  return { taskSet, settings, resumes: { manifest, step: checkpoint?.step } } satisfies Job
+  const given = new Set([...(manifest.given ?? []), ...namesIn(over)])
+  return { taskSet, settings, given, resumes: { manifest, step: checkpoint?.step } } satisfies Job
 })

@@ -34,3 +34,12 @@ function merge(under: unknown, over: unknown): unknown {
     ...Object.fromEntries(Object.entries(over).map(([key, value]) => [key, merge(under[key], value)])),
   }
 }
+
+function namesOf(value: unknown): Array<string> {
+  return Object.entries(Predicate.isObject(value) ? value : {}).flatMap(([name, inner]) => {
+    const under = namesOf(inner).map((each) => `${name}.${each}`)
+    return inner === undefined || (Predicate.isObject(inner) && under.length === 0) ? [] : [name, ...under]
+  })
+}
+
+export const namesIn = (sources: ReadonlyArray<SettingsSource>) => sources.flatMap(({ value }) => namesOf(value))

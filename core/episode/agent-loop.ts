@@ -22,6 +22,8 @@ export interface Player {
   readonly engine: TokenEngine | ChatEngine
   readonly sampling: Sampling
   readonly seed: number
+  /** The most after the prompt, if that is fewer than the task allows. */
+  readonly tokens?: number
 }
 
 /** Sees each of the episode's waits. */
@@ -34,14 +36,20 @@ export interface Meter {
 
 export const play = Effect.fnUntraced(function* (
   lease: Lease,
-  { engine, sampling, seed }: Player,
+  { engine, sampling, seed, tokens: most = Number.POSITIVE_INFINITY }: Player,
   transcript: Transcript,
   meter: Meter,
 ): Effect.fn.Return<Stop, Fault> {
   const { instruction, limits } = lease.spec
   const tools = [...lease.tools.values()]
   transcript.messages.push(...instruction)
-  const conversation = yield* converse(engine, { instruction, tools, sampling, seed, tokens: limits.tokens })
+  const conversation = yield* converse(engine, {
+    instruction,
+    tools,
+    sampling,
+    seed,
+    tokens: Math.min(limits.tokens, most),
+  })
   transcript.sequences = conversation.sequences
 
   // Only the agent's calls use its time: a busy engine is not its doing.

@@ -1,41 +1,17 @@
 /** The gateway's routes: an outside client leases an environment, and reaches its MCP servers. */
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import { type Context, Hono } from "hono"
-import { bodyLimit } from "hono/body-limit"
-import { HTTPException } from "hono/http-exception"
+import type { Context } from "hono"
 import * as z from "zod"
-import { describe, Fault } from "../errors.ts"
-import { closedObject, problemsOf, suggest } from "../problems.ts"
+import { closedObject, suggest } from "../problems.ts"
 import { Seconds } from "../task/fields.ts"
 import type { Task, TaskSet } from "../task/task.ts"
-import type { Guarded } from "./guard.ts"
+import { jsonApp, read, refuse } from "./json-app.ts"
 import { makeSessions, type Target } from "./sessions.ts"
 import { makeTenancies, type Tenancy } from "./tenancies.ts"
 
-const MOST_BYTES = 16 * 2 ** 20
-
 const NewLease = closedObject({ task: z.string().optional(), seconds: Seconds.optional() })
 const Renewal = closedObject({ seconds: Seconds.optional() })
-
-function refuse(status: 400 | 404 | 413, message: string): never {
-  throw new HTTPException(status, { message })
-}
-
-async function read<A>(context: Context, schema: z.ZodType<A>): Promise<A> {
-  const isEmpty = (await context.req.text()).trim() === ""
-  const parsed = schema.safeParse(
-    isEmpty ? {} : await context.req.json().catch(() => refuse(400, "The body is not JSON.")),
-  )
-  return parsed.success
-    ? parsed.data
-    : refuse(
-        400,
-        problemsOf(parsed.error.issues)
-          .map(({ message }) => message)
-          .join(" "),
-      )
-}
 
 function show({ id, lease, expiresAt }: Tenancy, base: string) {
   const url = `${base}/leases/${id}`
@@ -81,10 +57,7 @@ export const makeGateway = Effect.fnUntraced(function* ({ tasks }: TaskSet, leas
   }
   const placeOf = ({ req }: Context) => `${req.param("id")} ${req.param("server")}`
 
-  const app = new Hono<Guarded>({ strict: false })
-  app.use(
-    bodyLimit({ maxSize: MOST_BYTES, onError: () => refuse(413, `A request may have ${MOST_BYTES} bytes at most.`) }),
-  )
+  const app = jsonApp()
   app.get("/tasks", (context) => context.json(tasks.map(({ id, split }) => ({ id, split }))))
   app.post("/leases", async (context) => {
     const { task, seconds } = await read(context, NewLease)
@@ -107,13 +80,6 @@ export const makeGateway = Effect.fnUntraced(function* ({ tasks }: TaskSet, leas
   app.delete("/leases/:id", async (context) => {
     await run(tenancyOf(context).end)
     return context.body(null, 204)
-  })
-  app.notFound((context) =>
-    context.json({ error: `There is no route ${context.req.method} ${context.req.path}.` }, 404),
-  )
-  app.onError((error, context) => {
-    if (error instanceof Fault) return context.json({ error: error.message }, 503, { "retry-after": "1" })
-    return context.json({ error: describe(error) }, error instanceof HTTPException ? error.status : 500)
   })
   return app
 })

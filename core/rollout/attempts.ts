@@ -15,6 +15,9 @@ type Outcome = Pick<Episode, "reward" | "verdicts" | "stop" | "fault">
 
 const CANCELLED: Outcome = { reward: null, verdicts: [], stop: "cancelled", fault: null }
 
+const within = (engine: Engine["Service"], { contextLength = Number.POSITIVE_INFINITY }: Request) =>
+  engine.kind === "tokens" && contextLength < engine.contextLength ? { ...engine, contextLength } : engine
+
 interface Means<E> {
   readonly pool: Pool["Service"]
   readonly engine: Engine["Service"]
@@ -45,7 +48,7 @@ export function runEpisode<E>(
     if (request.notBefore) yield* passage.forWeights(request.notBefore)
     const played = Effect.gen(function* () {
       const chosen = request.engine?.(lease) ?? (yield* engine.forEpisode ?? Effect.succeed(engine))
-      return yield* play(lease, { ...request, engine: chosen }, transcript, passage)
+      return yield* play(lease, { ...request, engine: within(chosen, request) }, transcript, passage)
     })
     const stop = yield* passage.inStage("run", Effect.scoped(played))
     const { messages, answer } = transcript
@@ -84,8 +87,9 @@ export function runEpisode<E>(
     retries: retried.length,
     ...(outcome.fault ? { fault: outcome.fault.by } : { reward: outcome.reward }),
   }))
+  const called = request.cancelled ? Effect.raceFirst(cancelled, request.cancelled) : cancelled
   return Effect.uninterruptibleMask((restore) =>
-    restore(Effect.raceFirst(Effect.as(cancelled, CANCELLED), whole)).pipe(
+    restore(Effect.raceFirst(Effect.as(called, CANCELLED), whole)).pipe(
       Effect.onInterrupt(() => Effect.ignore(finish(CANCELLED))),
       Effect.flatMap(finish),
     ),

@@ -23,3 +23,12 @@ export function mostlyFaults(outcomes: ReadonlyArray<Episode["fault"]>): string 
   const { by, message } = commonest?.[0] ?? {}
   return `${faults.length} of the last ${outcomes.length} episodes were faults, most often of the ${by}:\n${message}`
 }
+
+/** Takes each episode's fault as it ends, and says why to stop, if it is time. With a window of 0 it never is. */
+export function watchFaults(window: number): (fault: Episode["fault"]) => string | undefined {
+  const recent: Array<Episode["fault"]> = []
+  return (fault) => {
+    if (recent.push(fault) > window) recent.shift()
+    return recent.length * 4 >= window ? mostlyFaults(recent) : undefined
+  }
+}

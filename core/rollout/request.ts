@@ -12,6 +12,11 @@ export interface Request {
   readonly step: number
   readonly seed: number
   readonly sampling: Sampling
+  /** The most tokens after the prompt, and in all, where these are fewer than the task and the engine allow. */
+  readonly tokens?: number
+  readonly contextLength?: number
+  /** When this completes first, the episode ends where it is. */
+  readonly cancelled?: Effect.Effect<unknown>
   /** Picks each attempt's engine, in place of the `Engine` service. */
   readonly engine?: (lease: Lease) => TokenEngine | ChatEngine
   /** The episode gets its environment, and then waits for this. It must not depend on an episode that has none yet. */

@@ -11,7 +11,7 @@ import { RunFailed } from "../errors.ts"
 import { report } from "../progress.ts"
 import { runEpisode } from "./attempts.ts"
 import type { Bounds } from "./controller.ts"
-import { defaultFaultPolicy, type FaultPolicy, mostlyFaults } from "./fault-policy.ts"
+import { defaultFaultPolicy, type FaultPolicy, mostlyFaults, watchFaults } from "./fault-policy.ts"
 import type { Request } from "./request.ts"
 import { makeSteeredStages } from "./steering.ts"
 
@@ -30,18 +30,13 @@ export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions)
   const policy = { ...defaultFaultPolicy, ...options.faults }
   const stopped = yield* Deferred.make<string>()
   const { record = () => Effect.void } = options
-  const recent: Array<Episode["fault"]> = []
+  const whyStop = watchFaults(policy.window)
   // Interrupted all at once and awaited, so that none is let in to take the place of another that is leaving.
   const underWay = yield* FiberSet.make<Episode, RunFailed>()
 
-  function remember(latest: Array<Episode["fault"]>, { fault }: Episode): void {
-    if (latest.push(fault) > policy.window) latest.shift()
-  }
-
   const watch = Effect.fnUntraced(function* (episode: Episode, { faultedBefore }: Request) {
     yield* report({ type: "episode", reward: episode.reward, stop: episode.stop })
-    if (!faultedBefore) remember(recent, episode)
-    const cause = recent.length * 4 >= policy.window ? mostlyFaults(recent) : undefined
+    const cause = faultedBefore ? undefined : whyStop(episode.fault)
     if (cause) yield* Deferred.succeed(stopped, cause)
   })
 
@@ -81,13 +76,16 @@ export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions)
       Stream.mapEffect(admit),
       // One more than can be let in, whose wait shows that the budget is what holds the rollout back.
       Stream.mapEffect(Fiber.join, { concurrency: pool.budget + 1, unordered: true }),
-      Stream.tap((episode) => Effect.sync(() => remember(own, episode))),
+      Stream.tap(({ fault }) => Effect.sync(() => own.push(fault) > policy.window && own.shift())),
       Stream.concat(Stream.fromEffectDrain(Effect.andThen(failIfStopped, failAtTheEnd))),
     )
   }
 
   return {
     read: stages.read,
+    /** Interrupting it cancels the episode. */
+    play: (request: Request): Effect.Effect<Episode, RunFailed> =>
+      Effect.acquireUseRelease(start(request), Fiber.join, Fiber.interrupt),
     /** Starts all at once, and gives their episodes in the order of the requests. */
     playAll: (requests: Iterable<Request>): Effect.Effect<Array<Episode>, RunFailed> =>
       Effect.forEach(requests, (request) => start(request)).pipe(

@@ -10,10 +10,12 @@ export const FORMAT_VERSION = 1
 
 export interface Manifest {
   readonly formatVersion: number
-  readonly command: "train" | "eval"
+  readonly command: "train" | "eval" | "serve"
   readonly startedAt: string
   readonly tasks: string
   readonly settings: Settings
+  /** The names of the settings that were given. An outside trainer keeps its own defaults for some of the rest. */
+  readonly given?: ReadonlyArray<string>
   /** Where the promises of isolation did not hold: an unconfined sandbox, and shared servers. */
   readonly isolation: {
     readonly sandbox: string
@@ -54,6 +56,9 @@ export interface StepRecord extends Partial<PolicyUpdate>, Usage {
   readonly rolloutSeconds: number
   readonly updateSeconds: number
 }
+
+/** All that is known of an outside trainer's step. `trainedOn` counts the episodes of groups whose rewards differed. */
+export type OutsideStep = Pick<StepRecord, "step" | "reward" | "faults" | "trainedOn" | "sampledTokens"> & Usage
 
 export interface ExportedEpisode extends Omit<Episode, "sequences" | "retried" | "toolErrors"> {
   readonly sequences: ReadonlyArray<{

@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream"
 import type { Episode } from "../episode/episode.ts"
 import { notify } from "../progress.ts"
 import { type Request, requestsFor } from "../rollout/request.ts"
-import { makeRollout } from "../rollout/rollout.ts"
+import { makeRollout, type RolloutOptions } from "../rollout/rollout.ts"
 import type { Task } from "../task/task.ts"
 import { exportEpisode } from "./record.ts"
 import { RunStore } from "./run-store.ts"
@@ -13,7 +13,7 @@ import { count, countRetry, Scores } from "./summary.ts"
 
 const MOST_WARNINGS = 10
 
-export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
+export const makeRecorder = Effect.fnUntraced(function* (settings: Settings, faults: RolloutOptions["faults"] = {}) {
   const store = yield* RunStore
   const warned = new Set<string>()
   let { counts } = store.past
@@ -32,7 +32,7 @@ export const makeRecorder = Effect.fnUntraced(function* (settings: Settings) {
     }
   })
 
-  const rollout = yield* makeRollout({ stages: settings.stages, record })
+  const rollout = yield* makeRollout({ stages: settings.stages, faults, record })
 
   /** Goes on with a measurement that the run was stopped in. */
   const measure = Effect.fnUntraced(function* (

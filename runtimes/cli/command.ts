@@ -22,7 +22,14 @@ export interface Command {
   readonly argument: string
   readonly summary: string
   readonly flags: Readonly<Record<string, Flag>>
-  run(argument: string | undefined, flags: Values, print: Print): Effect.Effect<void, BadInput | RunFailed, Platform>
+  /** The flag that names a program, to which the words after `--` go. */
+  readonly passesTo?: string
+  run(
+    argument: string | undefined,
+    flags: Values,
+    print: Print,
+    passed: ReadonlyArray<string>,
+  ): Effect.Effect<void, BadInput | RunFailed, Platform>
 }
 
 /** Writes a line of results to standard output. */
@@ -34,7 +41,7 @@ export const readWords = Effect.fnUntraced(function* (name: string, command: Com
   const options = Object.fromEntries(
     Object.entries(flags).map(([flag, { takes }]) => [flag, { type: takes ? "string" : "boolean" } as const]),
   )
-  const { tokens, positionals } = parseArgs({ args, options, strict: false, allowPositionals: true, tokens: true })
+  const { tokens } = parseArgs({ args, options, strict: false, allowPositionals: true, tokens: true })
   const values: Record<string, string> = {}
   for (const token of tokens.filter((token) => token.kind === "option")) {
     const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined
@@ -46,10 +53,16 @@ export const readWords = Effect.fnUntraced(function* (name: string, command: Com
     const before = flag.repeats && values[token.name] ? `${values[token.name]},` : ""
     values[token.name] = before + (token.value ?? "true")
   }
+  const words = tokens.filter((token) => token.kind === "positional")
+  const end = tokens.find(({ kind }) => kind === "option-terminator")?.index ?? args.length
+  // With neither an argument nor a program before it, `--` only ends the flags.
+  const passes = command.passesTo && (command.passesTo in values || words.some(({ index }) => index < end))
+  const passed = passes ? args.slice(end + 1) : []
+  const positionals = words.slice(0, words.length - passed.length).map(({ value }) => value)
   const [argument, extra] = command.argument ? positionals : [undefined, ...positionals]
   if (extra !== undefined) return yield* refuse(`Unexpected argument "${extra}".`)
   if (!argument && /^\w/.test(command.argument)) return yield* refuse(`${command.argument} is missing.`)
-  return { argument, values }
+  return { argument, values, passed }
 })
 
 export function helpFor(name: string, { argument, summary, flags }: Command): string {

@@ -61,11 +61,12 @@ export function jobFromFlags(
   flags: Command["flags"],
   { config, json: _, ...values }: Values,
   command?: Manifest["command"],
+  more: object = {},
 ) {
   const settingOf = (flag: string) => flags[flag]?.sets ?? camelCase(flag)
   const given = Object.entries(values).map(([flag, text = ""]) => [settingOf(flag), typed(text, flags[flag])])
   const { temperature, maxTokens, ...settings } = Object.fromEntries(given)
-  const value = { ...settings, sampling: { temperature, maxTokens } }
+  const value = { ...settings, ...more, sampling: { temperature, maxTokens } }
   const locate: Locate = (path) => `--${Object.keys(values).find((flag) => path.includes(settingOf(flag)))}`
   return prepareJob(tasks, { own: { value, locate }, config, command })
 }

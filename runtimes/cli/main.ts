@@ -49,10 +49,11 @@ const dispatch = Effect.fnUntraced(function* ([name = "help", ...words]: Array<s
   const command = commands.get(name)
   if (!command)
     return yield* new BadInput({ message: `Unknown command "${name}".${suggest(name, [...commands.keys()])}` })
-  if (words.some(isHelp)) return yield* print(helpFor(name, command))
-  const { argument, values } = yield* readWords(name, command, words)
+  const own = words.includes("--") ? words.slice(0, words.indexOf("--")) : words
+  if (own.some(isHelp)) return yield* print(helpFor(name, command))
+  const { argument, values, passed } = yield* readWords(name, command, words)
   yield* readDotEnv
-  yield* Effect.provideService(command.run(argument, values, print), Progress, onProgress)
+  yield* Effect.provideService(command.run(argument, values, print, passed), Progress, onProgress)
 }, Effect.scoped)
 
 /** `before` goes in front of the process's own arguments. */

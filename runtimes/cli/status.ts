@@ -29,7 +29,10 @@ export class Status {
         this.#phase = event.name
         this.#detail = ""
         this.#rewards.stale = true
-        if (event.total) this.#work ??= { since: now, total: event.total }
+        if (event.total && event.total !== this.#work?.total) {
+          this.#work = { since: now, total: event.total }
+          this.#done = 0
+        }
         break
       case "detail":
         this.#detail = event.text.slice(0, DETAIL_CHARACTERS)
@@ -60,7 +63,7 @@ export class Status {
       `reward ${count > 0 ? (total / count).toFixed(2) : "-"}`,
       `acquire ${acquire} run ${run} evaluate ${evaluate}`,
       `${Math.round(tokens / Math.max(1, Math.min(elapsed, RATE_WINDOW_SECONDS)))} tokens/s`,
-      `${this.#done > 0 ? showDuration(left) : "?"} left`,
+      `${this.#done > 0 && left >= 0 ? showDuration(left) : "?"} left`,
     ].join(" | ")
   }
 

@@ -15,7 +15,7 @@ import { openStore } from "./store.ts"
  */
 export const claimRun = Effect.fnUntraced(function* (
   command: Manifest["command"],
-  { taskSet, settings, resumes }: Job,
+  { taskSet, settings, given, resumes }: Job,
 ) {
   const { engineUrl: url, out } = settings
   const { sharedServers } = taskSet
@@ -29,6 +29,7 @@ export const claimRun = Effect.fnUntraced(function* (
       startedAt: new Date().toISOString(),
       tasks: taskSet.name,
       settings: { ...settings, engineUrl: url && (typeof url === "string" ? withoutKeys(url) : url.map(withoutKeys)) },
+      given: [...given],
       isolation: { sandbox: kind, confined: confines, sharedServers },
       ...digestsOf(taskSet),
       ...(resumes && { earlier: historyOf(resumes.manifest) }),
@@ -37,7 +38,9 @@ export const claimRun = Effect.fnUntraced(function* (
     if (!resumes) return yield* Effect.as(notify(`Recording to ${store.folder}`), store)
 
     const { checkpoint, open } = store.past
-    const from = command === "eval" ? `with ${open.ids.size} episodes done` : `from step ${checkpoint?.step ?? 0}`
+    const step =
+      settings.trainer === "local" ? `step ${checkpoint?.step ?? 0}` : `${settings.trainer}'s last checkpoint`
+    const from = command === "eval" ? `with ${open.ids.size} episodes done` : `from ${step}`
     yield* notify(`Resuming ${store.folder} ${from}`)
     const { task = manifest.task } = resumes.manifest
     if (task !== manifest.task) yield* notify(`Warning: the run so far ${TASK_CHANGED}`)

@@ -58,7 +58,9 @@ export const findRun = Effect.fnUntraced(function* (command: Manifest["command"]
 /** With another value, what is stored would not belong with what follows. */
 const FIXED: Record<Manifest["command"], ReadonlyArray<keyof Settings>> = {
   eval: ["model", "format", "seed", "sampling", "samples", "split"],
+  serve: [],
   train: [
+    "trainer",
     "model",
     "format",
     "seed",

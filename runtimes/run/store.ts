@@ -4,6 +4,7 @@ import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { describe, RunFailed } from "../../core/errors.ts"
+import { PastBefore } from "../../core/run/outside.ts"
 import { Past } from "../../core/run/past.ts"
 import type { Manifest } from "../../core/run/record.ts"
 import { RunStore } from "../../core/run/run-store.ts"
@@ -28,7 +29,12 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
   const lock = held ?? (yield* lockRun(folder))
   // Again, since another run may have taken the folder while this one loaded its model.
   if (!held) yield* requireFree(folder)
-  const past = new Past(manifest.command, yield* latestCheckpoint(folder), manifest.isolation.sharedServers.length > 0)
+  const { command, settings, isolation } = manifest
+  // An outside trainer keeps the checkpoints, and has yet to show which it goes on from.
+  const past =
+    command === "train" && settings.trainer !== "local"
+      ? new PastBefore(Number.POSITIVE_INFINITY)
+      : new Past(command, yield* latestCheckpoint(folder), isolation.sharedServers.length > 0)
   yield* onDisk(async () => {
     await clearUnfinished(folder)
     await rewind(folder, past)

@@ -1,0 +1,114 @@
+/** One caller's episodes. Each is played once however often it is asked for, and all end with the caller's scope. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import type { ChatEngine, TokenEngine } from "../../episode/engine.ts"
+import type { Episode } from "../../episode/episode.ts"
+import type { Format } from "../../episode/formats/format.ts"
+import type { RunFailed } from "../../errors.ts"
+import { waitingFor } from "../../progress.ts"
+import { deriveSeed } from "../../random.ts"
+import { defaultFaultPolicy, watchFaults } from "../../rollout/fault-policy.ts"
+import type { Request } from "../../rollout/request.ts"
+import { exportEpisode } from "../../run/record.ts"
+import type { Settings } from "../../run/settings.ts"
+import type { Task } from "../../task/task.ts"
+import { overlong } from "../../training/batch.ts"
+import { refuse } from "../json-app.ts"
+import type { makeGroups } from "./groups.ts"
+import { handBack } from "./handed-back.ts"
+import { Outbox } from "./outbox.ts"
+import type { Answer, Submission } from "./protocol.ts"
+import { remember } from "./recent.ts"
+
+const MOST_OPEN = 2 ** 16
+
+export interface Grounds {
+  readonly settings: Settings
+  readonly engine: TokenEngine | ChatEngine | undefined
+  readonly join: ReturnType<typeof makeGroups>
+  play(request: Request): Effect.Effect<Episode, RunFailed>
+}
+
+interface Open {
+  readonly cancelled: Deferred.Deferred<void>
+  readonly turns: ReturnType<typeof handBack>
+}
+
+export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join, play }: Grounds) {
+  const run = yield* FiberSet.makeRuntime()
+  const stopped = yield* Deferred.make<string>()
+  const whyStop = watchFaults(defaultFaultPolicy.window)
+  const outbox = new Outbox()
+  /** Until the caller has received them. */
+  const open = new Map<string, Open>()
+  /** What each id was asked with, as a hash. */
+  const asked = new Map<string, number>()
+
+  const see = Effect.fnUntraced(
+    function* (id: string, task: Task, submission: Submission, format: Format | undefined, { cancelled, turns }: Open) {
+      const {
+        group,
+        step,
+        contextLength = Number.POSITIVE_INFINITY,
+        responseTokens = Number.POSITIVE_INFINITY,
+      } = submission
+      const member = join(submission)
+      const { seed = deriveSeed(settings.seed, step, group, member.place) } = submission
+      const { sampling } = settings
+      const { temperature = sampling.temperature, topP = sampling.topP, maxTokens = sampling.maxTokens } = submission
+      const tokens = Math.min(task.spec().limits.tokens, responseTokens)
+      const own: TokenEngine | undefined = format && { kind: "tokens", format, contextLength, generate: turns.generate }
+      const request: Request = {
+        ...{ id, task, group, step, seed, tokens, contextLength, cancelled: Deferred.await(cancelled) },
+        sampling: { temperature, topP, maxTokens },
+        ...(own && { engine: () => own }),
+      }
+      const episode = yield* Effect.onError(play(request), () => Effect.sync(() => member.end(null)))
+      const { reward, fault, stop } = episode
+      const penalty = task.split === "train" ? settings.overlongPenalty : 0
+      const score = reward === null ? null : reward - penalty * overlong(episode, tokens, settings.overlongBuffer)
+      member.end(score)
+      const why = stop === "cancelled" ? undefined : whyStop(fault)
+      if (why) yield* Deferred.succeed(stopped, why)
+
+      const mean = Effect.raceFirst(member.mean, Effect.as(Deferred.await(cancelled), null))
+      const standIn = fault ? yield* mean.pipe(waitingFor(`the rest of the group ${group}`)) : null
+      outbox.add({ type: "episode", id, episode: exportEpisode(episode), score: score ?? standIn }, () =>
+        open.delete(id),
+      )
+    },
+    Effect.catch(({ message }) => Deferred.succeed(stopped, message)),
+    Effect.catchDefect((defect) => Deferred.succeed(stopped, String(defect))),
+  )
+
+  const find = (id: string) => open.get(id) ?? (asked.has(id) ? undefined : refuse(404, `There is no episode "${id}".`))
+
+  return {
+    outbox,
+    /** Gives why, once this caller's episodes can no longer be played. */
+    stopped: Deferred.await(stopped),
+    open: () => open.size,
+    /** With a `format`, the caller samples. */
+    submit(id: string, task: Task, submission: Submission, format: Format | undefined): void {
+      const hash = deriveSeed(JSON.stringify(submission))
+      if (asked.get(id) === hash) return
+      if (asked.has(id) || open.has(id)) refuse(409, `The episode "${id}" was asked for with other settings.`)
+      if (!format && !engine) refuse(400, "The service has no engine. Give it --engine, or let the caller sample.")
+      if (open.size >= MOST_OPEN) refuse(429, `A caller may have ${MOST_OPEN} episodes that it has not received.`)
+      const entry: Open = { cancelled: Deferred.makeUnsafe(), turns: handBack(id, outbox) }
+      remember(asked, id, hash)
+      open.set(id, entry)
+      run(see(id, task, submission, format, entry))
+    },
+    cancel(id: string): void {
+      const entry = find(id)
+      if (entry) Deferred.doneUnsafe(entry.cancelled, Effect.void)
+    },
+    answer(id: string, turn: number, answer: Answer): void {
+      if (find(id)?.turns.answer(turn, answer) === false) refuse(404, `The episode "${id}" has had no turn ${turn}.`)
+    },
+  }
+})
+
+export type Caller = Effect.Success<ReturnType<typeof makeCaller>>

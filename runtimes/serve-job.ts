@@ -1,0 +1,71 @@
+/** `serve`: the gateway and the rollout service, on one pool. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { TakesRequests } from "../core/environment/mcp-client.ts"
+import { Pool } from "../core/environment/pool.ts"
+import { Engine } from "../core/episode/engine.ts"
+import { RunFailed } from "../core/errors.ts"
+import { makeGateway } from "../core/http/gateway.ts"
+import { noEngine } from "../core/http/rollout/handed-back.ts"
+import { makeRolloutService } from "../core/http/rollout/service.ts"
+import { Machine } from "../core/rollout/machine.ts"
+import { makeRollout } from "../core/rollout/rollout.ts"
+import { makeRecorder } from "../core/run/recorder.ts"
+import { RunStore } from "../core/run/run-store.ts"
+import { formatIn, tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
+import { linuxMachine } from "../providers/host/machine.ts"
+import { openEngine } from "./engines.ts"
+import { FIXED_ENVIRONMENTS, openPool } from "./jobs.ts"
+import { listen } from "./listen.ts"
+import type { Job } from "./prepare-job.ts"
+import { claimRun } from "./run/claim.ts"
+
+/** Each caller is stopped for its own faults, and the others go on. */
+const NEVER_STOPS = { window: 0 }
+
+/** Which of these settings to act on. A config file is often a training run's, and means them for that. */
+interface Wanted {
+  readonly engine?: unknown
+  readonly model?: unknown
+  readonly out?: unknown
+}
+
+const openService = Effect.fnUntraced(function* (job: Job, wanted: Wanted) {
+  const { taskSet, settings } = job
+  const engine = wanted.engine ? yield* openEngine(settings) : undefined
+  const named = wanted.model && !engine ? settings.model : undefined
+  const format =
+    engine?.kind === "tokens"
+      ? engine.format
+      : named && (yield* formatIn(yield* tokenizerFolder(named), named, settings.format))
+  const recording = Effect.provideServiceEffect(
+    makeRecorder(settings, NEVER_STOPS),
+    RunStore,
+    Effect.flatten(claimRun("serve", job)),
+  )
+  const { play } = yield* Effect.provideService(
+    wanted.out
+      ? Effect.map(recording, ({ rollout }) => rollout)
+      : makeRollout({ stages: settings.stages, faults: NEVER_STOPS }),
+    Engine,
+    engine ?? noEngine,
+  )
+  return yield* makeRolloutService({ taskSet, settings, engine, format: format || undefined, play })
+})
+
+/** Gives the address, once the first environment has started. It serves for as long as the scope lasts. */
+export const serveJob = Effect.fnUntraced(function* (job: Job, wanted: Wanted) {
+  const { host, port, leaseSeconds, environments = FIXED_ENVIRONMENTS } = job.settings
+  const pool = yield* Effect.provideService(openPool(job, environments), TakesRequests, true)
+  const services = Context.add(pool, Machine, linuxMachine() ?? Machine.defaultValue())
+  const gateway = yield* Effect.provideContext(makeGateway(job.taskSet, leaseSeconds), services)
+  const { app } = yield* Effect.provideContext(openService(job, wanted), services)
+  const url = yield* listen(gateway.route("/", app), host, port)
+  yield* Effect.forEach(job.taskSet.tasks.slice(0, 1), (task) =>
+    Effect.mapError(
+      Context.get(pool, Pool).warmUp(task),
+      ({ message }) => new RunFailed({ message: task.redact(message) }),
+    ),
+  )
+  return url
+})

@@ -1,0 +1,134 @@
+/** `train`. For a trainer that runs as a program of its own, Tiltyard launches it, plays its episodes and records them. */
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs"
+import { delimiter, dirname, join, resolve } from "node:path"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import { Engine } from "../core/episode/engine.ts"
+import { describe, RunFailed } from "../core/errors.ts"
+import { noEngine } from "../core/http/rollout/handed-back.ts"
+import { makeRolloutService } from "../core/http/rollout/service.ts"
+import { choose } from "../core/problems.ts"
+import { notify, report } from "../core/progress.ts"
+import type { Request } from "../core/rollout/request.ts"
+import { followSteps, momentOf, PastBefore } from "../core/run/outside.ts"
+import { makeRecorder } from "../core/run/recorder.ts"
+import { RunStore } from "../core/run/run-store.ts"
+import type { TrainSummary } from "../core/run/summary.ts"
+import { planTraining } from "../core/training/plan.ts"
+import { DEFAULT_MODEL } from "../providers/engines/local-worker.ts"
+import { formatIn, tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
+import { pythonPackage } from "../providers/host/python.ts"
+import { requirePackage, runProgram } from "../providers/trainers/program.ts"
+import { openStages, trainLocally } from "./jobs.ts"
+import { listen } from "./listen.ts"
+import type { Job } from "./prepare-job.ts"
+import { claimRun } from "./run/claim.ts"
+import { rewind } from "./run/rewind.ts"
+import { outsideTrainers } from "./trainers.ts"
+
+const WARM_START = "warm-start"
+
+const onDisk = <A>(work: () => Promise<A> | A) =>
+  Effect.tryPromise({
+    try: async () => work(),
+    catch: (error) => new RunFailed({ message: `The run cannot be written: ${describe(error)}` }),
+  }).pipe(Effect.uninterruptible)
+
+/** How the trainer is launched for a run in this folder. Nothing is started or written. */
+export const planLaunch = Effect.fnUntraced(function* ({ taskSet, settings, given, resumes }: Job, run: string) {
+  const { model: named = DEFAULT_MODEL, trainerPython = "python3", trainerArguments: overrides = [] } = settings
+  const { training, heldOut } = yield* planTraining(taskSet, settings)
+  const own = existsSync(named) ? resolve(named) : named
+  const model = settings.warmStart.steps > 0 ? resolve(run, WARM_START, "model") : own
+  const folder = resolve(run, "trainer")
+  const launching = { settings, given, model, training, heldOut, folder, overrides, resumes: resumes !== undefined }
+  const { words, env, ...launch } = yield* (yield* choose("trainer", outsideTrainers, settings.trainer))(launching)
+  const path = [pythonPackage, env.PYTHONPATH, process.env.PYTHONPATH].filter(Boolean).join(delimiter)
+  return { ...launch, model, folder, command: [trainerPython, ...words], env: { ...env, PYTHONPATH: path } }
+})
+
+/** It is a run of the local trainer, inside this one. */
+const warmStart = Effect.fnUntraced(function* ({ taskSet, settings, given }: Job, run: string) {
+  const out = join(run, WARM_START)
+  if (settings.warmStart.steps === 0 || existsSync(join(out, "summary.json"))) return
+  yield* onDisk(() => rmSync(out, { recursive: true, force: true }))
+  const alone = { engineUrl: undefined, engineDevices: undefined, metricsPort: undefined, resume: false }
+  yield* trainLocally({
+    taskSet: { ...taskSet, tasks: taskSet.tasks.filter(({ split }) => split === "train") },
+    settings: { ...settings, ...alone, trainer: "local", engine: "local", placement: "colocated", steps: 0, out },
+    given,
+  })
+})
+
+const serveTrainer = Effect.fnUntraced(function* (job: Job) {
+  const { taskSet, settings } = job
+  const { folder: run } = yield* RunStore
+  const { model, folder, files, command, env, caveats, modelFolder } = yield* planLaunch(job, run)
+  for (const caveat of caveats) yield* notify(`With ${settings.trainer}: ${caveat}`)
+  yield* warmStart(job, run)
+  const format = yield* formatIn(yield* tokenizerFolder(model), model, settings.format)
+  yield* onDisk(() => {
+    for (const [path, text] of Object.entries(files)) {
+      mkdirSync(dirname(join(folder, path)), { recursive: true })
+      writeFileSync(join(folder, path), text)
+    }
+  })
+
+  const steps = yield* followSteps((yield* makeRecorder(settings, { window: 0 })).rollout)
+  let rewound: Deferred.Deferred<void, RunFailed> | undefined
+  /** The first episode shows which checkpoint the trainer goes on from. */
+  const play = Effect.fnUntraced(function* (request: Request) {
+    if (!rewound) {
+      rewound = Deferred.makeUnsafe()
+      const past = new PastBefore(momentOf(request.step, request.task.split))
+      yield* Deferred.into(
+        onDisk(() => rewind(run, past)),
+        rewound,
+      )
+    }
+    yield* Deferred.await(rewound)
+    return yield* steps.play(request)
+  })
+  const service = yield* makeRolloutService({ taskSet, settings, format, play, engine: undefined })
+  const address = yield* listen(service.app, settings.host, 0)
+  const url = process.env.TILTYARD_TOKEN ? `${address}/token/${process.env.TILTYARD_TOKEN}` : address
+  const [, token] = url.split("/token/")
+  const redact = (text: string) => (token ? text.replaceAll(token, "[secret]") : text)
+
+  const episodes = settings.steps * settings.groups * settings.groupSize
+  yield* report({ type: "phase", name: settings.trainer, total: episodes })
+  yield* Effect.raceFirst(
+    runProgram(settings.trainer, command, { PYTHONUNBUFFERED: "1", ...process.env, ...env, TILTYARD_URL: url }, redact),
+    Effect.flatMap(service.stopped, (message) => new RunFailed({ message })),
+  ).pipe(Effect.onError(() => notify(`To go on from the trainer's last checkpoint, add --resume --out ${run}`)))
+  if (!rewound && !job.resumes && settings.steps > 0) {
+    return yield* new RunFailed({ message: `${settings.trainer} ended without asking Tiltyard for an episode.` })
+  }
+  yield* steps.finish(settings.steps)
+  return modelFolder
+}, Effect.scoped)
+
+const trainOutside = Effect.fnUntraced(function* (job: Job) {
+  const began = yield* Clock.currentTimeMillis
+  const { trainer, model = DEFAULT_MODEL, format } = job.settings
+  const [python = ""] = (yield* planLaunch(job, ".")).command
+  yield* requirePackage(python, trainer)
+  yield* formatIn(yield* tokenizerFolder(model), model, format)
+  const openRun = yield* claimRun("train", job)
+  const stages = Context.add(yield* openStages(job), Engine, noEngine)
+  const store = yield* Effect.provideContext(openRun, stages)
+  const modelFolder = yield* Effect.provideContext(serveTrainer(job), Context.add(stages, RunStore, store))
+
+  const all = new PastBefore(Number.POSITIVE_INFINITY)
+  yield* onDisk(() => rewind(store.folder, all))
+  const summary: TrainSummary = {
+    ...{ run: store.folder, model: modelFolder, steps: all.lastStep, updates: all.updates },
+    ...{ seconds: ((yield* Clock.currentTimeMillis) - began) / 1000, heldOut: all.heldOut, ...all.counts },
+  }
+  yield* store.finish(summary)
+  return summary
+}, Effect.scoped)
+
+export const trainJob = (job: Job) => (job.settings.trainer === "local" ? trainLocally(job) : trainOutside(job))
