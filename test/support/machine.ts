@@ -20,6 +20,7 @@ const present = {
   registry: () => present.docker() && works("docker-registry", "--version"),
   postgres: () => existsSync("/usr/lib/postgresql"),
   bubblewrap: () => works("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"),
+  llama: () => works("llama-server", "--version"),
   git: () => works("git", "rev-parse", "HEAD"),
   gsm8k: () => existsSync(gsm8k),
 }
