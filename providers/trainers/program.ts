@@ -15,7 +15,8 @@ const WATCHED = `exec 3<&0
 (trap '' TERM; read -r _ <&3; kill -s TERM 0; sleep ${GRACE_SECONDS}; kill -s KILL 0) >/dev/null 2>&1 &
 exec "$@" </dev/null 3<&-`
 
-const HAS_PACKAGE = "import importlib.util, sys; sys.exit(importlib.util.find_spec(sys.argv[1]) is None)"
+/** A mere folder of that name, such as a checkout, has no origin. */
+const HAS_PACKAGE = "import importlib.util as u, sys; sys.exit(not getattr(u.find_spec(sys.argv[1]), 'origin', None))"
 
 export const requirePackage = Effect.fnUntraced(function* (python: string, name: string) {
   const probe = yield* Effect.option(runOnHost([python, "-c", HAS_PACKAGE, name]))
