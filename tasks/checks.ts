@@ -1,8 +1,10 @@
 /** What can be found wrong with a task only by looking at the files around it. */
-import { statSync } from "node:fs"
+import { existsSync, statSync } from "node:fs"
 import { dirname, isAbsolute, join, relative, resolve } from "node:path"
 import type { FileSource } from "../core/environment/sandbox.ts"
+import { imagesIn } from "../core/episode/messages.ts"
 import type { Problem } from "../core/problems.ts"
+import { isPath } from "../core/task/prompt-images.ts"
 import type { Spec } from "../core/task/schema.ts"
 
 const SCRIPT = /\.([cm]?[jt]s|py|sh|rb|pl|php)$/
@@ -11,10 +13,21 @@ const INTERPRETER = /^(python[\d.]*|node|bun|deno|(ba|z)?sh|ruby|perl|php|pytest
 const look = (path: string) => statSync(path, { throwIfNoEntry: false })
 
 export const checkOnDisk = (spec: Spec, folder: string): Array<Problem> => [
+  ...missingImages(spec, folder),
   ...missingFolders(spec, folder),
   ...missingInSandbox(spec, folder),
   ...doubtfulScripts(spec, folder),
 ]
+
+const missingImages = ({ instruction }: Spec, folder: string): Array<Problem> =>
+  instruction.flatMap(({ content }, index) =>
+    imagesIn(content)
+      .filter((url) => isPath(url) && !(url && existsSync(resolve(folder, url))))
+      .map((url) => ({
+        path: ["instruction", index],
+        message: `instruction: there is no image "${url.slice(0, 200)}".`,
+      })),
+  )
 
 const missingFolders = ({ files, evaluators }: Spec, folder: string): Array<Problem> =>
   [

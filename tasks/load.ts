@@ -1,5 +1,6 @@
 /** Loads a task file in YAML, JSON or TypeScript, or one that was made in code. */
 import { existsSync, readdirSync } from "node:fs"
+import { readFile } from "node:fs/promises"
 import { basename, dirname, extname, isAbsolute, join, resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
@@ -42,6 +43,7 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
       ),
     variables: process.env,
     locate,
+    readBytes: (path) => readFile(resolve(folder, path)),
     check: (spec) => checkOnDisk(spec, folder),
     readRows: Effect.fnUntraced(
       function* (path) {

@@ -1,10 +1,11 @@
 /** One episode's hold on an environment: the task's tools, commands and files. */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import type { ToolSchema } from "../episode/messages.ts"
 import { environmentFault, type Fault } from "../errors.ts"
 import { suggest } from "../problems.ts"
-import type { ToolResult } from "../task/functions.ts"
+import type { ToolImage, ToolResult } from "../task/functions.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Task } from "../task/task.ts"
 import type { Environment } from "./environment.ts"
@@ -14,8 +15,6 @@ import type { FilesRefused, Workplace } from "./sandbox.ts"
 import { callFunction } from "./task-context.ts"
 
 export interface Tool extends ToolSchema {
-  /** Its server, and its name there. A function has none. */
-  readonly home?: { readonly server: string; readonly name: string }
   /** Goes before each call, and waits out a rate limit. That time is not the caller's. */
   readonly turn: Effect.Effect<void>
   call(args: Readonly<Record<string, unknown>>): Effect.Effect<ToolResult, Fault>
@@ -105,8 +104,12 @@ function serverTools({ servers }: Environment, spec: Spec, pace: Pace, onSharedE
   )
 }
 
-/** JavaScript tasks have no types to stop them from returning a number, or nothing. */
+/** JavaScript tasks have no types to stop them from returning a number, nothing, or an image's bare bytes. */
 function fromFunction(returned: string | ToolResult): ToolResult {
   if (typeof returned === "string") return { text: returned }
-  return typeof returned?.text === "string" ? returned : { text: JSON.stringify(returned) ?? "" }
+  if (typeof returned?.text !== "string") return { text: JSON.stringify(returned) ?? "" }
+  if (returned.images === undefined) return returned
+  const isBare = (image: unknown): image is ToolImage["data"] => !Predicate.hasProperty(image, "data")
+  const images = [returned.images ?? []].flat().map((image) => (isBare(image) ? { data: image } : image))
+  return { ...returned, images }
 }

@@ -15,7 +15,7 @@ import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { ToolSchema } from "../episode/messages.ts"
 import { describe } from "../errors.ts"
-import type { ToolResult } from "../task/functions.ts"
+import type { ToolImage, ToolResult } from "../task/functions.ts"
 
 export interface ServerTool extends ToolSchema {
   /** Its server marks it read-only or idempotent. */
@@ -134,12 +134,26 @@ export function toToolResult(result: McpResult): ToolResult {
   if (!parsed.success)
     return { text: `The server's reply is malformed: ${z.prettifyError(parsed.error)}`, isError: true }
   const { content, structuredContent, isError = false } = parsed.data
+  const images: Array<ToolImage> = []
   const parts = content.map((part) => {
     if (part.type === "text") return part.text
-    if (part.type === "resource") return "text" in part.resource ? part.resource.text : `[file ${part.resource.uri}]`
-    return part.type === "resource_link" ? `[link ${part.uri}]` : `[${part.mimeType}, not shown]`
+    if (part.type === "resource_link") return `[link ${part.uri}]`
+    if (part.type !== "resource") {
+      const inPlaceOf = `[${part.mimeType}, not shown]`
+      if (part.type === "image") images.push({ data: part.data, inPlaceOf })
+      return inPlaceOf
+    }
+    if ("text" in part.resource) return part.resource.text
+    const inPlaceOf = `[file ${part.resource.uri}]`
+    if (part.resource.mimeType?.startsWith("image/")) images.push({ data: part.resource.blob, inPlaceOf })
+    return inPlaceOf
   })
   // Text is where a server repeats its structured content for models.
-  const structured = structuredContent && !content.some(({ type }) => type === "text")
-  return { text: [...(structured ? [JSON.stringify(structuredContent)] : []), ...parts].join("\n"), isError }
+  const structured =
+    structuredContent && !content.some(({ type }) => type === "text") ? [JSON.stringify(structuredContent)] : []
+  // Structured content that holds the image's bytes is only the image again.
+  const [first] = images
+  if (typeof first?.data === "string" && first.inPlaceOf === parts[0] && structured[0]?.includes(first.data))
+    images[0] = { data: first.data, inPlaceOf: `${structured[0]}\n${parts[0]}` }
+  return { text: [...structured, ...parts].join("\n"), isError, ...(images.length > 0 ? { images } : {}) }
 }

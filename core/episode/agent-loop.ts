@@ -2,12 +2,14 @@
 import * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
 import type { Fault } from "../errors.ts"
+import { withImageFiles } from "../task/prompt-images.ts"
 import { converse } from "./conversation.ts"
 import type { ChatEngine, Sampling, TokenEngine } from "./engine.ts"
 import type { Stop } from "./episode.ts"
 import type { Sequence } from "./ledger.ts"
 import type { Message, Observation } from "./messages.ts"
-import { answerCall, shorten } from "./tool-calls.ts"
+import { makeObserver } from "./observations.ts"
+import { answerCall } from "./tool-calls.ts"
 
 /** Filled in as the episode goes, so that a fault or a cancellation still shows how far it got. */
 export class Transcript {
@@ -40,7 +42,8 @@ export const play = Effect.fnUntraced(function* (
   transcript: Transcript,
   meter: Meter,
 ): Effect.fn.Return<Stop, Fault> {
-  const { instruction, limits } = lease.spec
+  const { limits } = lease.spec
+  const instruction = yield* withImageFiles(lease.spec.instruction, lease.task.origin)
   const tools = [...lease.tools.values()]
   transcript.messages.push(...instruction)
   const conversation = yield* converse(engine, {
@@ -51,6 +54,8 @@ export const play = Effect.fnUntraced(function* (
     tokens: Math.min(limits.tokens, most),
   })
   transcript.sequences = conversation.sequences
+  const observe = makeObserver(limits, lease.task.redact, engine.kind === "chat" ? {} : engine.format.vision)
+  const advice = engine.kind === "chat" ? undefined : engine.format.advice
 
   // Only the agent's calls use its time: a busy engine is not its doing.
   let secondsLeft = limits.seconds
@@ -69,16 +74,12 @@ export const play = Effect.fnUntraced(function* (
     const seconds = Math.min(limits.toolSeconds, secondsLeft)
     const answering = Effect.forEach(
       calls,
-      (call, position) => Effect.map(answerCall(lease, call, position, seconds), (result) => ({ ...result, call })),
+      (call, position) =>
+        Effect.map(answerCall(lease, call, position, seconds, advice), (result) => ({ ...result, call })),
       { concurrency: "unbounded" },
     )
     const results = yield* meter.atTools(tool, answering)
-    observations = results.map(({ call, text, isError }) => ({
-      role: "tool",
-      tool_call_id: call.id,
-      // Secrets go first: shortening could cut one in two.
-      content: (isError ? "Error: " : "") + shorten(lease.task.redact(text), limits.observationCharacters),
-    }))
+    observations = results.map((result) => ({ role: "tool", tool_call_id: result.call.id, content: observe(result) }))
     transcript.messages.push(...observations)
     transcript.toolErrors += results.filter(({ isError }) => isError).length
 

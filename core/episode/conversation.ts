@@ -5,7 +5,9 @@ import { deriveSeed } from "../random.ts"
 import type { ChatEngine, Generation, Sampling, TokenEngine } from "./engine.ts"
 import type { Parsed } from "./formats/format.ts"
 import { Ledger, type Sequence } from "./ledger.ts"
+import { encodeWithImages, promptWithImages } from "./marking.ts"
 import type { Message, Observation, PromptMessage, Reply, ToolSchema } from "./messages.ts"
+import type { Placed } from "./vision/vision.ts"
 
 export interface Opening {
   readonly instruction: ReadonlyArray<PromptMessage>
@@ -32,30 +34,32 @@ export interface Conversation {
 export const converse = (engine: TokenEngine | ChatEngine, opening: Opening): Effect.Effect<Conversation, Fault> =>
   engine.kind === "tokens" ? inTokens(engine, opening) : Effect.sync(() => inMessages(engine, opening))
 
-const encoding = (encode: () => Int32Array) =>
+const encoding = (encode: () => Placed) =>
   Effect.try({ try: encode, catch: (error) => engineFault(`The conversation cannot be encoded: ${describe(error)}`) })
 
 const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Opening) {
-  const {
-    format,
-    format: { stopIds },
-  } = engine
-  const ledger = new Ledger(yield* encoding(() => format.prompt(opening.instruction, opening.tools)))
+  const { format } = engine
+  // A policy that samples an image's token ends its episode there, so no prompt ever holds one without its image.
+  const stopIds = [...format.stopIds, ...(format.vision?.reserved ?? [])]
+  const prompt = yield* encoding(() => promptWithImages(format, opening.instruction, opening.tools))
+  const ledger = new Ledger(prompt.ids, prompt.media)
   let turn = 0
   let lastId = -1
   let lastCalls: Parsed["calls"] = []
 
   const next = Effect.fnUntraced(function* (observations: ReadonlyArray<Observation>) {
     const results = observations.map(({ content }) => content)
-    const observed =
-      results.length > 0 ? yield* encoding(() => format.observation(results, lastId, lastCalls)) : new Int32Array()
+    const encode = (texts: Array<string>) =>
+      texts.length > 0 ? format.observation(texts, lastId, lastCalls) : new Int32Array()
+    const observed = yield* encoding(() => encodeWithImages(format, results, encode))
     const room = Math.min(opening.tokens - ledger.responseLength, engine.contextLength - 1 - ledger.length)
-    const maxTokens = Math.min(opening.sampling.maxTokens, room - observed.length)
+    const maxTokens = Math.min(opening.sampling.maxTokens, room - observed.ids.length)
     if (maxTokens < 1) return null
-    ledger.addObserved(observed)
+    ledger.addObserved(observed.ids, observed.media)
 
     const seed = deriveSeed(opening.seed, ++turn)
-    const generation = yield* engine.generate({ ...opening.sampling, maxTokens, seed, stopIds, prompt: ledger.ids() })
+    const request = { ...opening.sampling, maxTokens, seed, stopIds, prompt: ledger.ids(), media: ledger.media }
+    const generation = yield* engine.generate(request)
     if (generation === null) return null
     const flaw = flawIn(generation, maxTokens, stopIds)
     if (flaw) return yield* engineFault(`The engine returned ${flaw}.`)
@@ -71,7 +75,7 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
       ...(reasoning ? { reasoning_content: reasoning } : {}),
       ...(calls.length > 0 ? { tool_calls: toolCalls } : {}),
     }
-    return { reply, cutShort: !stopIds.includes(lastId), tokens: generation.ids.length }
+    return { reply, cutShort: !format.stopIds.includes(lastId), tokens: generation.ids.length }
   })
   return { next, sequences: () => [ledger.sequence()] } satisfies Conversation
 })
@@ -84,7 +88,7 @@ function flawIn(
   if (ids.length === 0 || ids.length > maxTokens) return `${ids.length} tokens, when asked for 1 to ${maxTokens}`
   if (logprobs && logprobs.length !== ids.length) return `${logprobs.length} log-probabilities for ${ids.length} tokens`
   if (versions && versions.length !== ids.length) return `${versions.length} versions for ${ids.length} tokens`
-  if (logprobs?.some((value) => !Number.isFinite(value))) return "a log-probability that is not finite"
+  if (logprobs?.some((value) => Math.abs(value) === Infinity)) return "a log-probability that is infinite"
   if (ids.subarray(0, -1).some((id) => stopIds.includes(id))) return "tokens after a stop token"
   return undefined
 }

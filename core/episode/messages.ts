@@ -4,6 +4,8 @@ export type Part =
   | { readonly type: "text"; readonly text: string }
   | { readonly type: "image_url"; readonly image_url: { readonly url: string } }
 
+export type Content = string | ReadonlyArray<Part>
+
 export interface ToolCall {
   readonly id: string
   readonly type: "function"
@@ -13,7 +15,7 @@ export interface ToolCall {
 
 export interface PromptMessage {
   readonly role: "system" | "user" | "assistant"
-  readonly content: string | ReadonlyArray<Part>
+  readonly content: Content
 }
 
 export interface Reply {
@@ -26,7 +28,8 @@ export interface Reply {
 export interface Observation {
   readonly role: "tool"
   readonly tool_call_id: string
-  readonly content: string
+  /** Text, unless it shows an image. */
+  readonly content: Content
 }
 
 export type Message = PromptMessage | Reply | Observation
@@ -35,7 +38,21 @@ export interface ToolSchema {
   readonly name: string
   readonly description: string
   readonly parameters: Readonly<Record<string, unknown>>
+  /** Its server, and its name there. A function has none. */
+  readonly home?: { readonly server: string; readonly name: string }
 }
+
+export type ImagePart = Extract<Part, { type: "image_url" }>
+
+export const imagesIn = (content: Content): Array<string> =>
+  typeof content === "string" ? [] : content.flatMap((part) => (part.type === "text" ? [] : [part.image_url.url]))
+
+const notShown = ({ image_url }: ImagePart) => `[${/^data:([^;,]+)/.exec(image_url.url)?.[1] ?? "image"}, not shown]`
+
+export const textOf = (content: Content, forImage: (part: ImagePart) => string = notShown): string =>
+  typeof content === "string"
+    ? content
+    : content.map((part) => (part.type === "text" ? part.text : forImage(part))).join("")
 
 export const asFunctionTool = ({ name, description, parameters }: ToolSchema) => ({
   type: "function",

@@ -3,9 +3,14 @@ import * as Effect from "effect/Effect"
 import type { Solution } from "../task/schema.ts"
 import type { TokenEngine } from "./engine.ts"
 import type { Parsed } from "./formats/format.ts"
+import type { ToolSchema } from "./messages.ts"
 
 /** It takes one step a turn, and serves one attempt. */
-export function solutionEngine({ format, contextLength }: TokenEngine, solution: Solution): TokenEngine {
+export function solutionEngine(
+  { format, contextLength }: TokenEngine,
+  solution: Solution,
+  tools: ReadonlyArray<ToolSchema>,
+): TokenEngine {
   const turns = solution.map(
     (step): Parsed =>
       "answer" in step
@@ -18,7 +23,8 @@ export function solutionEngine({ format, contextLength }: TokenEngine, solution:
     contextLength,
     generate: ({ maxTokens }) =>
       Effect.sync(() => {
-        const ids = format.write(turns.shift() ?? { content: "", calls: [] })
+        const written = format.write(turns.shift() ?? { content: "", calls: [] }, tools)
+        const ids = format.vision?.place(written, []).ids ?? written
         return { ids: ids.slice(0, maxTokens), logprobs: null, version: null }
       }),
   }

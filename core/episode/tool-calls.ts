@@ -13,6 +13,8 @@ export interface Answered extends ToolResult {
   readonly seconds: number
 }
 
+export const JSON_ADVICE = "Write one JSON object with a name and arguments."
+
 const refuse = (text: string): Effect.Effect<Answered> => Effect.succeed({ text, isError: true, seconds: 0 })
 
 /** `position` is the call's place in its turn, and `seconds` the time that it may take. */
@@ -21,10 +23,11 @@ export function answerCall(
   { function: call }: ToolCall,
   position: number,
   seconds: number,
+  advice = JSON_ADVICE,
 ): Effect.Effect<Answered, Fault> {
   const { callsPerTurn } = lease.spec.limits
   if (position >= callsPerTurn) return refuse(`Not run: a turn may make ${callsPerTurn} calls at most.`)
-  if (call.name === "") return refuse("Malformed call. Write one JSON object with a name and arguments.")
+  if (call.name === "") return refuse(`Malformed call. ${advice}`)
   const tool = lease.tools.get(call.name)
   if (!tool) return refuse(`Unknown tool "${call.name}". The tools are: ${[...lease.tools.keys()].join(", ")}.`)
   const args = parseArguments(call.arguments)
@@ -53,10 +56,19 @@ export function parseArguments(text: string): Record<string, unknown> | undefine
   }
 }
 
-/** Keeps both ends: a listing's point is at its start, and a failure's at its end. */
-export function shorten(text: string, most: number): string {
-  if (text.length <= most) return text
-  const head = text.slice(0, Math.ceil(most / 2))
-  const tail = text.slice(text.length - Math.floor(most / 2))
-  return `${head}\n[${text.length - most} characters left out]\n${tail}`.toWellFormed()
+export const shorten = (text: string, most: number): string => shortenAll([text], most).join("")
+
+/** Keeps both ends of the texts, read as one: a listing's point is at its start, and a failure's at its end. */
+export function shortenAll(texts: ReadonlyArray<string>, most: number): ReadonlyArray<string> {
+  const length = texts.reduce((sum, text) => sum + text.length, 0)
+  if (length <= most) return texts
+  // Where the cut starts and ends, counted from the start of the next text.
+  let [from, to] = [Math.ceil(most / 2), length - Math.floor(most / 2)]
+  return texts.map((text) => {
+    const note = from >= 0 && from < text.length ? `\n[${length - most} characters left out]\n` : ""
+    const kept = text.slice(0, Math.max(0, from)) + note + text.slice(Math.max(0, to))
+    from -= text.length
+    to -= text.length
+    return kept.toWellFormed()
+  })
 }

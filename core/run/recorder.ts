@@ -6,9 +6,9 @@ import { notify } from "../progress.ts"
 import { type Request, requestsFor } from "../rollout/request.ts"
 import { makeRollout, type RolloutOptions } from "../rollout/rollout.ts"
 import type { Task } from "../task/task.ts"
-import { exportEpisode } from "./record.ts"
 import { RunStore } from "./run-store.ts"
 import type { Settings } from "./settings.ts"
+import { storeEpisode } from "./stored-episode.ts"
 import { count, countRetry, Scores } from "./summary.ts"
 
 const MOST_WARNINGS = 10
@@ -24,7 +24,7 @@ export const makeRecorder = Effect.fnUntraced(function* (settings: Settings, fau
       counts = countRetry(counts, fault.by)
       yield* store.append("retries", { id: episode.id, step: episode.step, ...fault })
     }
-    yield* store.append("episodes", exportEpisode(episode))
+    yield* store.append("episodes", storeEpisode(episode))
     for (const warning of warningsAbout(episode)) {
       if (warned.has(warning) || warned.size >= MOST_WARNINGS) continue
       warned.add(warning)

@@ -4,16 +4,17 @@ import type * as Effect from "effect/Effect"
 import type { EpisodeFault } from "../episode/episode.ts"
 import type { RunFailed } from "../errors.ts"
 import type { Past } from "./past.ts"
-import type { Checkpoint, ExportedEpisode, OutsideStep, StepRecord } from "./record.ts"
+import type { Checkpoint, OutsideStep, StepRecord } from "./record.ts"
+import type { StoredEpisode } from "./stored-episode.ts"
 import type { EvalSummary, HeldOutScore, TrainSummary } from "./summary.ts"
 
 /** The run's logs, and what a line of each holds. */
 export interface Logs {
-  readonly episodes: ExportedEpisode
+  readonly episodes: StoredEpisode
   /** The faults of attempts that were thrown away. */
   readonly retries: EpisodeFault & { readonly id: string; readonly step: number }
   /** The solutions that the warm start played. No policy sampled them, so they are kept apart. */
-  readonly "warm-start": ExportedEpisode
+  readonly "warm-start": StoredEpisode
   readonly steps: StepRecord | OutsideStep
   readonly "held-out": HeldOutScore
 }

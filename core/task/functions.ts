@@ -9,8 +9,17 @@ export interface CommandResult {
   readonly stderr: string
 }
 
+export interface ToolImage {
+  /** A PNG, JPEG, GIF or WebP file, as bytes, base64 or a `data:` URL. */
+  readonly data: Uint8Array | string
+  /** The words of `text` that it replaces for a model that can see it. Without them it follows the text. */
+  readonly inPlaceOf?: string
+}
+
 export interface ToolResult {
   readonly text: string
+  /** In their order. A video is its frames. */
+  readonly images?: ReadonlyArray<ToolImage>
   readonly isError?: boolean
   /** Ends the episode after this turn, which is then scored. */
   readonly end?: boolean

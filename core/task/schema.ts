@@ -10,11 +10,21 @@ const Variables = z.record(z.string(), Text).default({})
 const Part = z.discriminatedUnion("type", [
   closedObject({ type: z.literal("text"), text: Text }),
   closedObject({ type: z.literal("image_url"), image_url: z.looseObject({ url: z.string() }) }),
+  closedObject({ type: z.literal("video"), frames: z.array(z.string()).min(1) }),
 ])
+
+/** A video is its frames. */
+const Parts = z
+  .array(Part)
+  .transform((parts) =>
+    parts.flatMap((part) =>
+      part.type === "video" ? part.frames.map((url) => ({ type: "image_url" as const, image_url: { url } })) : [part],
+    ),
+  )
 
 const Message = closedObject({
   role: z.enum(["system", "user", "assistant"]),
-  content: z.union([Text, z.array(Part)]),
+  content: z.union([Text, Parts]),
 })
 
 export const serverFields = {
@@ -78,6 +88,8 @@ const Limits = closedObject({
   toolSeconds: Seconds.default(60),
   callsPerTurn: Count.default(16),
   observationCharacters: Count.default(4000),
+  images: z.int().nonnegative().default(32),
+  imageBytes: Bytes.default(16 * 2 ** 20),
   outputBytes: Bytes.default(8 * 2 ** 20),
   startSeconds: Seconds.default(60),
 })

@@ -35,6 +35,7 @@ export interface Origin {
   readonly hidden: ReadonlyArray<string>
   readonly usesWorkdir: boolean
   readonly usesPort: boolean
+  readonly readBytes?: Source["readBytes"]
 }
 
 export interface TaskSet {
@@ -58,6 +59,7 @@ export interface Source {
   readonly variables?: Variables
   readonly locate?: Locate
   readRows?(path: string): Effect.Effect<ReadonlyArray<SourcedRow>, BadInput>
+  readonly readBytes?: ((path: string) => Promise<Uint8Array>) | undefined
   /** Checks that need the file system. */
   check?(spec: Spec): ReadonlyArray<Problem>
 }
@@ -102,7 +104,7 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
 
   const uses = (field: string) => new RegExp(`\\{\\{\\s*${field}\\s*\\}\\}`).test(JSON.stringify(template))
   const ofEvaluators = new Set<string>()
-  const origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT") }
+  const origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT"), readBytes: source.readBytes }
   const sandboxKeys = new Set<string>()
   const tasks: Array<Task> = []
   const sharedServers = new Set<string>()

@@ -8,14 +8,15 @@ import * as Stream from "effect/Stream"
 import type { Lease } from "../environment/lease.ts"
 import type { TokenEngine } from "../episode/engine.ts"
 import type { Episode } from "../episode/episode.ts"
+import { textOf } from "../episode/messages.ts"
 import { solutionEngine } from "../episode/solution.ts"
 import { RunFailed } from "../errors.ts"
 import { Progress, report, waitingFor } from "../progress.ts"
 import { requestsFor } from "../rollout/request.ts"
 import { rollout } from "../rollout/rollout.ts"
-import { exportEpisode } from "../run/record.ts"
 import { RunStore } from "../run/run-store.ts"
 import type { Settings } from "../run/settings.ts"
+import { storeEpisode } from "../run/stored-episode.ts"
 import type { Task } from "../task/task.ts"
 import { Trainer } from "./trainer.ts"
 
@@ -26,7 +27,7 @@ export const warmStart = Effect.fnUntraced(function* (
 ) {
   const { steps, batchSize, learningRate } = settings.warmStart
   const [trainer, store, progress] = [yield* Trainer, yield* RunStore, yield* Progress]
-  const script = (lease: Lease) => solutionEngine(engine, lease.spec.solution ?? [])
+  const script = (lease: Lease) => solutionEngine(engine, lease.spec.solution ?? [], [...lease.tools.values()])
   const requests = requestsFor(tasks, { ...settings, step: 0, samples: 1 }).map((each) => ({ ...each, engine: script }))
 
   for (const [index, batch] of Arr.chunksOf(requests, batchSize).entries()) {
@@ -38,7 +39,7 @@ export const warmStart = Effect.fnUntraced(function* (
       }),
     )
     for (const episode of episodes) {
-      yield* store.append("warm-start", exportEpisode(episode))
+      yield* store.append("warm-start", storeEpisode(episode))
       const flaw = flawIn(episode)
       if (flaw)
         return yield* new RunFailed({ message: `The solution of ${episode.task} cannot be learnt from: ${flaw}` })
@@ -55,8 +56,8 @@ function flawIn({ fault, stop, reward, toolErrors, messages, verdicts }: Episode
   if (fault) return undefined
   if (stop === "token_limit") return "it passes sampling.maxTokens, limits.tokens or the model's context."
   if (toolErrors > 0) {
-    const failed = messages.find(({ role, content }) => role === "tool" && content.startsWith("Error: "))
-    return `one of its calls failed. ${failed?.content}`
+    const results = messages.flatMap(({ role, content }) => (role === "tool" ? [textOf(content)] : []))
+    return `one of its calls failed. ${results.find((text) => text.startsWith("Error: "))}`
   }
   const failed = verdicts.find(({ score }) => score < 1)
   return failed && `it scores ${reward}, not 1. The evaluator "${failed.evaluator}" says: ${failed.reason}`

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { TokenEngine } from "../../core/episode/engine.ts"
 import type { Format } from "../../core/episode/formats/format.ts"
+import type { Media } from "../../core/episode/media.ts"
 import { replicated } from "../../core/episode/replicas.ts"
 import { engineFault } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
@@ -20,11 +21,21 @@ const Sampled = z.object({
   waiting: z.int(),
 })
 
+export const mediaForWorker = ({ placeholderIds, ...media }: Media) => ({ ...media, placeholder_ids: placeholderIds })
+
 function engineOn(worker: Worker, format: Format): TokenEngine {
   let sent = 0
   let lastWaiting = 0
-  const generate: TokenEngine["generate"] = ({ prompt, maxTokens, stopIds, seed, temperature, topP }) => {
-    const params = { prompt: [...prompt], max_tokens: maxTokens, stop_ids: stopIds, seed, temperature, top_p: topP }
+  const generate: TokenEngine["generate"] = ({ prompt, media = [], maxTokens, stopIds, seed, temperature, topP }) => {
+    const params = {
+      prompt: [...prompt],
+      media: media.map(mediaForWorker),
+      max_tokens: maxTokens,
+      stop_ids: stopIds,
+      seed,
+      temperature,
+      top_p: topP,
+    }
     return Effect.acquireUseRelease(
       Effect.sync(() => sent++),
       () => worker.request("generate", params, Sampled),

@@ -7,8 +7,10 @@ import { asFunctionTool, type Message, type Reply } from "../../core/episode/mes
 import { replicated } from "../../core/episode/replicas.ts"
 import { parseArguments } from "../../core/episode/tool-calls.ts"
 import { BadInput, engineFault } from "../../core/errors.ts"
+import { notify } from "../../core/progress.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import { type Api, type ApiError, isContextFull, makeApis } from "./api.ts"
+import { refusesImages, showsImages, withImagesApart, withoutImages } from "./openai-images.ts"
 
 const Call = z.looseObject({
   id: z.string().nullish(),
@@ -44,12 +46,13 @@ export const openaiEngine = Effect.fnUntraced(function* ({ engineUrl, model }: S
 function engineAt({ call, throttled }: Api, model: string): ChatEngine {
   // APIs differ in these two, and say so when they refuse.
   const dialect = { limit: "max_tokens", takesSeed: true }
+  let warned = false
 
   function send(request: Parameters<ChatEngine["complete"]>[0]): Effect.Effect<z.output<typeof Completion>, ApiError> {
     const { limit, takesSeed } = dialect
     const body = {
       model,
-      messages: request.messages.map(acceptable),
+      messages: withImagesApart(request.messages).map(acceptable),
       ...(request.tools.length > 0 ? { tools: request.tools.map(asFunctionTool) } : {}),
       temperature: request.temperature,
       top_p: request.topP,
@@ -60,6 +63,13 @@ function engineAt({ call, throttled }: Api, model: string): ChatEngine {
       // These servers count the room asked for, so a shorter turn may still fit.
       if (isContextFull(error) && ASKED_TOO_MUCH.test(error.message) && request.maxTokens > 1) {
         return send({ ...request, maxTokens: Math.floor(request.maxTokens / 2) })
+      }
+      if (!isContextFull(error) && showsImages(request.messages) && refusesImages(error)) {
+        const warn = warned
+          ? Effect.void
+          : notify(`Tools' images are left out wherever the API refuses them: ${error.message}`)
+        warned = true
+        return Effect.andThen(warn, send({ ...request, messages: withoutImages(request.messages) }))
       }
       if ((error.status !== 400 && error.status !== 422) || isContextFull(error)) return error
       if (limit === "max_tokens" && error.message.includes("max_completion_tokens"))

@@ -8,6 +8,7 @@ import { RunFailed } from "../../core/errors.ts"
 import type { BatchRow } from "../../core/training/batch.ts"
 import { Trainer } from "../../core/training/trainer.ts"
 import type { Worker } from "../engines/local-worker.ts"
+import { withImages } from "./local-images.ts"
 
 const Update = z.object({ loss: z.number(), gradientNorm: z.number() })
 const PolicyUpdate = Update.extend({
@@ -53,10 +54,13 @@ export function localTrainer(worker: Worker, samplers: ReadonlyArray<Worker>): T
 
   return Trainer.of({
     imitate: (sequences, learningRate) =>
-      worker.request("imitate", { rows: sequences.map(tokensOf), learning_rate: learningRate }, Update),
+      Effect.flatMap(withImages(worker, sequences, tokensOf), (send) =>
+        worker.request("imitate", { rows: sequences.map(send), learning_rate: learningRate }, Update),
+      ),
 
-    reinforce({ rows }, step, settings) {
-      const parts = [...Map.groupBy(rows, ({ part }) => part).values()].map((some) => some.map(rowFor(step)))
+    reinforce: Effect.fnUntraced(function* ({ rows }, step, settings) {
+      const send = yield* withImages(worker, rows, rowFor(step))
+      const parts = [...Map.groupBy(rows, ({ part }) => part).values()].map((some) => some.map(send))
       const objective = {
         clip_low: settings.clipLow,
         clip_high: settings.clipHigh,
@@ -66,8 +70,8 @@ export function localTrainer(worker: Worker, samplers: ReadonlyArray<Worker>): T
       }
       const { learningRate, sampling } = settings
       const params = { parts, step, objective, learning_rate: learningRate, temperature: sampling.temperature }
-      return worker.request("reinforce", params, PolicyUpdate)
-    },
+      return yield* worker.request("reinforce", params, PolicyUpdate)
+    }),
 
     publish: (version, scratch) =>
       samplers.length > 0 ? handOver(version, scratch) : tell(worker, "publish", { version }),

@@ -8,6 +8,7 @@ import * as z from "zod"
 import { BadInput, describe } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
 import { type ExportedEpisode, FORMAT_VERSION, type Manifest } from "../../core/run/record.ts"
+import { fromStored } from "../../core/run/stored-episode.ts"
 import { readDocument } from "../../tasks/document.ts"
 
 const Versioned = z.object({ formatVersion: z.int().positive() })
@@ -35,7 +36,7 @@ export const readEpisodes = (folder: string): Stream.Stream<ExportedEpisode, Bad
       Effect.try({
         try: (): ExportedEpisode => {
           number++
-          return JSON.parse(line)
+          return fromStored(JSON.parse(line))
         },
         catch: (error) => new BadInput({ message: `${file}:${number}: this line is damaged: ${describe(error)}` }),
       })

@@ -1,5 +1,6 @@
 /** How one family of models writes tool calls and reads results. It is the only place where text becomes ids. */
 import type { PromptMessage, ToolCall, ToolSchema } from "../messages.ts"
+import type { Vision } from "../vision/vision.ts"
 
 export interface Parsed {
   readonly content: string
@@ -9,6 +10,10 @@ export interface Parsed {
 
 export interface Format {
   readonly stopIds: ReadonlyArray<number>
+  /** What the agent is told to write, after a call that could not be read. */
+  readonly advice?: string
+  /** Only for a model that takes images. It is added to a format, which knows nothing of them. */
+  readonly vision?: Vision
   /** Ends where the policy starts to write. */
   prompt(messages: ReadonlyArray<PromptMessage>, tools: ReadonlyArray<ToolSchema>): Int32Array
   /** Reads one sampled turn. It never fails: what cannot be read is a malformed call. */
@@ -16,5 +21,5 @@ export interface Format {
   /** All that stands between a turn that ended on `stopId` and the next, with one result a call. */
   observation(results: ReadonlyArray<string>, stopId: number, calls?: Parsed["calls"]): Int32Array
   /** The ids of a turn that says this, as a warm start teaches it. */
-  write(turn: Parsed): Int32Array
+  write(turn: Parsed, tools?: ReadonlyArray<ToolSchema>): Int32Array
 }

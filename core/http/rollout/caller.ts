@@ -5,6 +5,7 @@ import * as FiberSet from "effect/FiberSet"
 import type { ChatEngine, TokenEngine } from "../../episode/engine.ts"
 import type { Episode } from "../../episode/episode.ts"
 import type { Format } from "../../episode/formats/format.ts"
+import { withoutStrayToken } from "../../episode/vision/stray-token.ts"
 import type { RunFailed } from "../../errors.ts"
 import { waitingFor } from "../../progress.ts"
 import { deriveSeed } from "../../random.ts"
@@ -74,9 +75,8 @@ export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join,
 
       const mean = Effect.raceFirst(member.mean, Effect.as(Deferred.await(cancelled), null))
       const standIn = fault ? yield* mean.pipe(waitingFor(`the rest of the group ${group}`)) : null
-      outbox.add({ type: "episode", id, episode: exportEpisode(episode), score: score ?? standIn }, () =>
-        open.delete(id),
-      )
+      const sent = withoutStrayToken(episode, format ?? (engine?.kind === "tokens" ? engine.format : undefined))
+      outbox.add({ type: "episode", id, episode: exportEpisode(sent), score: score ?? standIn }, () => open.delete(id))
     },
     Effect.catch(({ message }) => Deferred.succeed(stopped, message)),
     Effect.catchDefect((defect) => Deferred.succeed(stopped, String(defect))),

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from tiltyard.protocol import Media
+
 
 @dataclass(eq=False)
 class Generation:
@@ -19,6 +21,7 @@ class Generation:
     seed: int
     temperature: float = 1.0
     top_p: float = 1.0
+    media: list[Media] = field(default_factory=list)
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     versions: list[int] = field(default_factory=list)

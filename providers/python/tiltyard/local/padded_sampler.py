@@ -5,13 +5,15 @@ from torch import Tensor
 from transformers import LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
 from tiltyard.local.generation import Generation
+from tiltyard.local.vision import Vision
 
 
 class PaddedSampler:
     slots = 16
 
-    def __init__(self, model: PreTrainedModel, context_length: int | None) -> None:
+    def __init__(self, model: PreTrainedModel, context_length: int | None, vision: Vision | None = None) -> None:
         self._model = model
+        self._vision = vision
         self._context_length = context_length
         self._waiting: list[Generation] = []
 
@@ -50,8 +52,12 @@ class PaddedSampler:
         def padded(rows: list[list[int]]) -> Tensor:
             return torch.tensor([[0] * (width - len(row)) + row for row in rows], device=device)
 
+        if self._vision:
+            inputs = self._vision.inputs([(each.prompt, each.media) for each in batch])
+        else:
+            inputs = {"input_ids": padded([each.prompt for each in batch])}
         self._model.generate(  # type: ignore[operator]  # A causal model has it from a mixin.
-            input_ids=padded([each.prompt for each in batch]),
+            **inputs,
             attention_mask=padded([[1] * len(each.prompt) for each in batch]),
             max_new_tokens=max(each.max_tokens for each in batch),
             logits_processor=LogitsProcessorList([force_our_draw]),

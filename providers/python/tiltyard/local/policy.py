@@ -7,13 +7,21 @@ import torch
 from huggingface_hub import snapshot_download
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
-from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    GenerationConfig,
+    PreTrainedModel,
+)
 from transformers.pytorch_utils import Conv1D
 
 from tiltyard.local.cpu import speed_up_decoding
 from tiltyard.local.tree import adopt_tree_attention
+from tiltyard.local.vision import FAMILIES, Vision
 
 TOKENIZER_FILES = ["tokenizer*", "special_tokens_map.json", "chat_template.*", "vocab.*", "merges.txt"]
+PROCESSOR_FILES = "*processor_config.json"
 
 
 def find_model(name: str) -> Path:
@@ -38,7 +46,8 @@ class Policy:
         # bfloat16 is slow on most CPUs, and rounds small updates away when the weights themselves train.
         half = not full_precision and device.startswith("cuda") and torch.cuda.is_bf16_supported()
         self.folder = folder
-        self.model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(
+        sees = AutoConfig.from_pretrained(folder).model_type in FAMILIES
+        self.model: PreTrainedModel = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
             folder, dtype=torch.bfloat16 if half else torch.float32, device_map=device
         )
         # Dropout stays off in training too: the trainer must see the distribution that was sampled.
@@ -48,7 +57,9 @@ class Policy:
         self.model.generation_config = GenerationConfig()
         if device == "cpu":
             speed_up_decoding(self.model)
-        self.shares_prefixes = adopt_tree_attention(self.model)
+        self.vision = Vision(folder, self.model) if sees else None
+        # A tree knows a token by its id, and all images have the same ids.
+        self.shares_prefixes = not sees and adopt_tree_attention(self.model)
 
     @property
     def trainable(self) -> dict[str, torch.nn.Parameter]:
@@ -102,7 +113,7 @@ class Policy:
         try:
             self.model.save_pretrained(partial, state_dict=weights)
             self._shipped_generation.to_json_file(partial / "generation_config.json")
-            for pattern in TOKENIZER_FILES:
+            for pattern in [*TOKENIZER_FILES, PROCESSOR_FILES]:
                 for file in self.folder.glob(pattern):
                     shutil.copyfile(file, partial / file.name)
             if folder.exists():

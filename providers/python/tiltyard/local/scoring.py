@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tiltyard.local.policy import Policy
 from tiltyard.local.tree import TokenTree, tree_logits
+from tiltyard.protocol import Media
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Row:
     share: float = 1.0
     # How many of the first tokens at mask 1 were sampled by earlier weights.
     stale: int = 0
+    media: list[Media] = field(default_factory=list)
 
     @property
     def positions(self) -> list[int]:
@@ -37,6 +39,12 @@ class Row:
     def inputs(self) -> list[int]:
         return (self.prompt + self.response)[: self.positions[-1] + 1]
 
+    @property
+    def seen(self) -> list[Media]:
+        """The images among `inputs`. An episode may end on one that no token follows."""
+        last = self.positions[-1]
+        return [each for each in self.media if each.start <= last]
+
 
 def score(
     policy: Policy, rows: Sequence[Row], temperature: float, most_tokens: int
@@ -46,8 +54,13 @@ def score(
     rows = [row for row in rows if any(row.mask)]
     if not policy.shares_prefixes:
         for row in rows:
-            ids = torch.tensor([row.inputs], device=model.device)
-            logits = model(input_ids=ids, use_cache=False).logits[0, row.positions].float()
+            if policy.vision:
+                inputs = policy.vision.inputs([(row.inputs, row.seen)])
+                wanted = torch.tensor(row.positions, device=model.device)
+                logits = model(**inputs, logits_to_keep=wanted, use_cache=False).logits[0].float()
+            else:
+                ids = torch.tensor([row.inputs], device=model.device)
+                logits = model(input_ids=ids, use_cache=False).logits[0, row.positions].float()
             yield [row], (logits / temperature).log_softmax(-1)[range(len(logits)), row.targets]
         return
     for tree, paths in _trees(rows, most_tokens):

@@ -14,10 +14,12 @@ from tiltyard.local.generation import Generation
 from tiltyard.local.objective import Objective
 from tiltyard.local.padded_sampler import PaddedSampler
 from tiltyard.local.policy import Policy, best_device, find_model
+from tiltyard.local.publishing import response_logprobs, save_adapter
 from tiltyard.local.scoring import Row
 from tiltyard.local.trainer import Trainer
 from tiltyard.local.tree_sampler import TreeSampler
 from tiltyard.local.weights import Refused, on_disk, read_into, write
+from tiltyard.protocol import Media
 
 Json = dict[str, Any]
 
@@ -42,9 +44,12 @@ class Worker:
             policy.unfreeze(**adapting)
         self._training = Trainer(policy, **training) if training else None
         self._sampler = (
-            TreeSampler(policy.model) if policy.shares_prefixes else PaddedSampler(policy.model, policy.context_length)
+            TreeSampler(policy.model)
+            if policy.shares_prefixes
+            else PaddedSampler(policy.model, policy.context_length, policy.vision)
         )
         self._sampling: dict[int, Generation] = {}
+        self._images: dict[int, str] = {}
         self._version = 0
         self._trained_to = 0
         # Filled by the thread that reads requests, since an update keeps this one from them.
@@ -71,6 +76,7 @@ class Worker:
     def accept(self, request: Json, reply: Callable[[Json], None]) -> None:
         self._request, method, params = request["id"], request["method"], request["params"]
         methods: dict[str, Callable[..., Json | None]] = {
+            "image": lambda number, url: self._images.update({number: url}),
             "imitate": self._imitate,
             "reinforce": self._reinforce,
             "export": lambda file: write(Path(file), self._policy.trainable),
@@ -78,12 +84,15 @@ class Worker:
             "checkpoint": self._checkpoint,
             "restore": self._restore,
             "save": self._save,
+            "save_adapter": lambda folder: save_adapter(self._policy, folder),
+            "score": lambda prompt, response: {"logprobs": response_logprobs(self._policy, prompt, response)},
         }
         try:
             if method == "cancel":
                 self._cancel(params["request"])
             elif method == "generate":
-                self._submit(Generation(request["id"], **params))
+                media = [Media(**each) for each in params.get("media", [])]
+                self._submit(Generation(request["id"], **params | {"media": media}))
             else:
                 reply({"id": request["id"], "result": methods[method](**params)})
         except Refused as refusal:
@@ -104,8 +113,28 @@ class Worker:
             raise Refused(f"the prompt has an id outside the model's vocabulary of {policy.vocabulary_size}")
         if policy.context_length and len(generation.prompt) + generation.max_tokens > policy.context_length:
             raise Refused(f"the request does not fit the model's context of {policy.context_length} tokens")
+        self._check_images(generation.prompt, generation.media)
         self._sampling[generation.id] = generation
         self._sampler.submit(generation)
+
+    def _check_images(self, ids: list[int], media: list[Media]) -> None:
+        if self._policy.vision:
+            self._policy.vision.check(ids, media)
+        elif media:
+            raise Refused("this model takes no images")
+
+    def _rows(self, parts: list[list[Json]]) -> list[list[Row]]:
+        """A row's images were sent before it, by number. All are checked before any weight changes."""
+        urls, self._images = self._images, {}
+
+        def read(row: Json) -> Row:
+            media = [Media(**each | {"url": urls[each["url"]]}) for each in row.get("media", [])]
+            made = Row(**row | {"media": media})
+            if any(made.mask):
+                self._check_images(made.inputs, made.seen)
+            return made
+
+        return [[read(row) for row in rows] for rows in parts]
 
     def _cancel(self, request: int) -> None:
         self._sampler.cancel(request)
@@ -122,7 +151,7 @@ class Worker:
         self._version = version
 
     def _imitate(self, rows: list[Json], learning_rate: float) -> Json:
-        return self._before_update().imitate([Row(**row) for row in rows], learning_rate)
+        return self._before_update().imitate(self._rows([rows])[0], learning_rate)
 
     def _reinforce(
         self, parts: list[list[Json]], step: int, objective: Json, learning_rate: float, temperature: float
@@ -131,7 +160,7 @@ class Worker:
         before = trainer.optimiser_steps
         try:
             return trainer.reinforce(
-                [[Row(**row) for row in rows] for rows in parts],
+                self._rows(parts),
                 Objective(**objective),
                 learning_rate,
                 temperature,
