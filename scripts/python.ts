@@ -29,8 +29,8 @@ const jobs: Record<string, Array<Array<string>>> = {
   setup: [],
   pytest: [[python, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, ...rest]],
   lint: [
-    [ruff, "check", "--config", "pyproject.toml", ".", tests],
-    [ruff, "format", "--check", "--config", "pyproject.toml", ".", tests],
+    [ruff, "check", "--config", "pyproject.toml", ".", join(packageRoot, "test")],
+    [ruff, "format", "--check", "--config", "pyproject.toml", ".", join(packageRoot, "test")],
     [python, "-m", "mypy", "tiltyard"],
   ],
 }
