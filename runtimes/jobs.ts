@@ -1,6 +1,5 @@
 /** Wires tasks, settings and providers to the core. The command line and the library both come through here. */
 import { resolve } from "node:path"
-import * as Arr from "effect/Array"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -9,7 +8,7 @@ import { Pool } from "../core/environment/pool.ts"
 import { Sandboxes } from "../core/environment/sandbox.ts"
 import { Engine } from "../core/episode/engine.ts"
 import { BadInput } from "../core/errors.ts"
-import { Progress } from "../core/progress.ts"
+import { Progress, waitingFor } from "../core/progress.ts"
 import { Machine } from "../core/rollout/machine.ts"
 import { requestsFor } from "../core/rollout/request.ts"
 import { rollout } from "../core/rollout/rollout.ts"
@@ -18,11 +17,8 @@ import { RunStore } from "../core/run/run-store.ts"
 import { planTraining } from "../core/training/plan.ts"
 import { train } from "../core/training/train.ts"
 import { Trainer } from "../core/training/trainer.ts"
-import { localEngine } from "../providers/engines/local.ts"
-import { startTraining } from "../providers/engines/local-worker.ts"
 import { linuxMachine } from "../providers/host/machine.ts"
-import { localTrainer } from "../providers/trainers/local.ts"
-import { openEngine } from "./engines.ts"
+import { chooseTrainable, openEngine } from "./engines.ts"
 import { serveMetrics } from "./metrics.ts"
 import type { Job } from "./prepare-job.ts"
 import { claimRun } from "./run/claim.ts"
@@ -66,21 +62,18 @@ export const openStages = Effect.fnUntraced(function* (job: Job) {
 
 /** All the services that `train` needs, for as long as the scope lasts. */
 export const openTraining = Effect.fnUntraced(function* (job: Job) {
-  if (job.settings.engine !== "local") {
-    return yield* new BadInput({ message: "--engine: the local trainer trains only the local engine's model." })
-  }
-  yield* planTraining(job.taskSet, job.settings, job.resumes?.step)
+  const { settings, resumes } = job
+  const start = yield* chooseTrainable(settings)
+  yield* planTraining(job.taskSet, settings, resumes?.step)
   const openRun = yield* claimRun("train", job)
   const stages = yield* openStages(job)
-  const { trainer, followers } = yield* startTraining(job.settings)
-  return stages.pipe(
-    Context.add(
-      Engine,
-      yield* localEngine(Arr.isReadonlyArrayNonEmpty(followers) ? followers : [trainer], job.settings.format),
-    ),
-    Context.add(Trainer, localTrainer(trainer, followers)),
-    Context.add(RunStore, yield* Effect.provideContext(openRun, stages)),
-  )
+  const { engine, trainer } = yield* start(settings)
+  const store = yield* Effect.provideContext(openRun, stages)
+  // Or a server that cannot take the weights would be found out only after the warm start.
+  if (settings.engine !== "local" && settings.warmStart.steps > 0 && resumes?.step === undefined) {
+    yield* trainer.publish(0, store.folder).pipe(waitingFor("the engine to take the first weights"))
+  }
+  return stages.pipe(Context.add(Engine, engine), Context.add(Trainer, trainer), Context.add(RunStore, store))
 })
 
 const openRollout = Effect.fnUntraced(function* (job: Job) {

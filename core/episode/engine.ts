@@ -25,7 +25,7 @@ export interface TurnRequest extends Sampling {
 export interface Generation {
   /** As sampled, with the stop token if there was one. */
   readonly ids: Int32Array
-  /** One an id, under the distribution that was sampled from; `null` if the engine cannot say. */
+  /** One an id, under the distribution that was sampled from; NaN or `null` where the engine cannot say. */
   readonly logprobs: Float32Array | null
   /** That of the weights which sampled the first id. */
   readonly version: number | null

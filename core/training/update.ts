@@ -10,7 +10,7 @@ import { stalenessBound, stalenessOf } from "./staleness.ts"
 import { Trainer } from "./trainer.ts"
 
 /** Rounding, even in bfloat16, stays far below this mean gap. Tokens that differ do not. */
-const MOST_LOGPROB_GAP = 0.1
+export const MOST_LOGPROB_GAP = 0.1
 /** Past this the typical importance weight is off by half or more. */
 const FAR_STALE_GAP = 0.5
 

@@ -15,18 +15,23 @@ export class ApiError extends Data.TaggedError("ApiError")<{ readonly message: s
 
 const RETRIES = 3
 const CONTEXT_FULL =
-  /maximum context length|context_length_exceeded|max_model_len|context (length|size|window)|prompt is too long/i
+  /maximum (model|allowed) length|context_length_exceeded|max_model_len|context (length|size|window)|prompt is too long/i
 
 export const isContextFull = ({ status, message }: ApiError): boolean => status === 400 && CONTEXT_FULL.test(message)
 
 const mayPass = ({ status }: ApiError): boolean => status === undefined || status >= 500
 
+export const retrying = <A>(request: Effect.Effect<A, ApiError>): Effect.Effect<A, ApiError> =>
+  Effect.retry(request, { while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) })
+
 /** Longer than a minute, which is what most quotas are counted over. */
 const THROTTLE_SECONDS = 90
 
-/** Users give the address with or without its `/v1`. */
-function apiUrl(address: string, route: string): URL {
+/** Users give the address with or without its `/v1`. A route that begins with `../` is beside that. */
+function apiUrl(address: string, target: string): URL {
   const url = new URL(address)
+  const [route, query] = target.split("?")
+  if (query) url.search = url.search ? `${url.search}&${query}` : query
   const base = url.pathname.replace(/\/+$/, "")
   url.pathname = `${/\/v\d[^/]*(\/|$)/.test(base) ? base : `${base}/v1`}/${route}`
   return url
@@ -84,30 +89,32 @@ export const makeApi = Effect.fnUntraced(function* (address: string, key: string
     }
   })
 
-  function call<A>(route: string, schema: z.ZodType<A>, body?: unknown): Effect.Effect<A, ApiError> {
+  /** With no `schema`, the reply may be any text. */
+  function once<A = void>(route: string, schema: z.ZodType<A> | undefined, body?: unknown) {
     const url = apiUrl(address, route)
-    const once = Effect.gen(function* () {
-      const { status, text } = yield* patiently(url, body)
+    return Effect.gen(function* () {
+      const { status, text } = yield* counted("sent", patiently(url, body))
       if (status !== 200) return yield* failure(url, `answered ${status}: ${text}`, status)
       return yield* Effect.try({
-        try: () => schema.parse(JSON.parse(text)),
+        try: () => schema?.parse(JSON.parse(text)) as A,
         catch: (error) => {
           const why = error instanceof z.ZodError ? z.prettifyError(error) : text
           return failure(url, `gave an unexpected reply: ${why}`, status)
         },
       })
     })
-    return counted(
-      "sent",
-      Effect.retry(once, { while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) }),
-    )
   }
 
   return {
     name: withoutKeys(address),
-    call,
+    once,
+    call: <A>(route: string, schema: z.ZodType<A>, body?: unknown) => retrying(once(route, schema, body)),
+    tell: (route: string, body: object) => retrying(once(route, undefined, body)),
+    /** For a route that a server, or a proxy before it, may lack. */
+    ifServed: <A>(route: string, schema: z.ZodType<A>, body?: unknown): Effect.Effect<A | undefined> =>
+      Effect.orElseSucceed(once(route, schema, body), () => undefined),
     ping: Effect.isSuccess(exchange(apiUrl(address, "models"))),
-    /** The server's own metrics, which are beside its `/v1`. Empty if it has none. */
+    /** In Prometheus's text format. Empty if it has none. */
     metrics: exchange(apiUrl(address, "../metrics")).pipe(
       Effect.map(({ status, text }) => (status === 200 ? text : "")),
       Effect.orElseSucceed(() => ""),

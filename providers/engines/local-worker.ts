@@ -137,6 +137,9 @@ function startReplicas(settings: Settings, role: Role, byDefault: string | undef
 export const startSamplers = (settings: Settings) =>
   loading(settings, startReplicas(settings, "sampler", settings.device))
 
+/** For an engine that is a server. */
+export const startTrainer = (settings: Settings) => loading(settings, startWorker(settings, "trainer", settings.device))
+
 /** With no followers, the trainer samples too. */
 export function startTraining(settings: Settings) {
   const apart = settings.placement === "async" || settings.engineDevices !== undefined

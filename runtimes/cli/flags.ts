@@ -6,7 +6,7 @@ import type { Command, Flag, Values } from "./command.ts"
 
 export const engineFlags: Command["flags"] = {
   model: { takes: "NAME|FOLDER", help: "A model on the Hugging Face hub, in a folder, or at the engine" },
-  engine: { takes: "KIND", help: "local (the default); for eval, also vllm or openai" },
+  engine: { takes: "KIND", help: "local (the default), vllm or sglang; without training, also llama.cpp or openai" },
   "engine-url": {
     takes: "URL",
     repeats: true,

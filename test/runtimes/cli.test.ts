@@ -105,7 +105,7 @@ it.for([
   [["train", "--steps", "many"], /--steps: .*expected number/],
   [["train", "task.yaml", "--config", "typo.yaml"], /typo.yaml:1: unknown key "instruction"/],
   [["train", "task.yaml", "--out", "."], /is not empty, and a run overwrites nothing/],
-  [["train", "task.yaml", "--engine", "openai"], /trains only the local engine's model/],
+  [["train", "task.yaml", "--engine", "openai"], /openai takes no new weights/],
   [["eval", "task.yaml", "--sandbox", "bubblewarp"], /Did you mean "bubblewrap"\?/],
   [["eval", "task.yaml", "--model", "./nowhere"], /not a model's folder/],
   [["export", "."], /is not a run/],
