@@ -23,6 +23,7 @@ const present = {
   llama: () => works("llama-server", "--version"),
   git: () => works("git", "rev-parse", "HEAD"),
   gsm8k: () => existsSync(gsm8k),
+  slime: () => process.env.SLIME_PYTHON,
 }
 
 export function needs({ skip }, ...things) {
