@@ -41,7 +41,11 @@ const settle = Effect.fnUntraced(function* (sources: ReadonlyArray<SettingsSourc
     return yield* new BadInput({ message: "A trainer's own Python and words need --trainer verl, slime or trl." })
   }
   if (engine === "local" && engineUrl) {
-    return yield* new BadInput({ message: "--engine-url needs --engine vllm or --engine openai." })
+    return yield* new BadInput({ message: "--engine-url needs --engine vllm, sglang, llama.cpp or openai." })
+  }
+  // Released runs stored `hermes` for every engine.
+  if (engine === "openai" && (settings.format ?? "hermes") !== "hermes") {
+    return yield* new BadInput({ message: "--format: the openai engine's server applies a format of its own." })
   }
   if (engine !== "local" && engineDevices)
     return yield* new BadInput({ message: "engineDevices needs --engine local." })

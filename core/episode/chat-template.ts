@@ -1,7 +1,8 @@
-/** A model's own chat template, rendered as transformers renders it. */
-import { Template } from "@huggingface/jinja"
+/** A model's own chat template, rendered as transformers renders it. Only what the template itself writes is sealed. */
 import * as z from "zod"
-import type { TokenizerFiles } from "./vocabulary.ts"
+import { mapText } from "../task/secrets.ts"
+import { compile } from "./jinja.ts"
+import type { TokenizerFiles, Vocabulary } from "./vocabulary.ts"
 
 const Token = z.union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)]).nullish()
 
@@ -16,44 +17,73 @@ const Config = z.object({
 const PLAIN = `{% for message in messages %}{{ message.role + ':\\n' + message.content + eos_token + '\\n' }}{% endfor %}\
 {% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}`
 
-interface Turn {
+export interface Turn {
   readonly role: string
   readonly content: string
   readonly tool_calls?: ReadonlyArray<object>
 }
 
+/** Ends with the opening of the assistant's next turn. */
+export type Render = (messages: ReadonlyArray<Turn>, tools?: ReadonlyArray<object>) => string
+
 export interface ChatTemplate {
   readonly eos: string | undefined
   /** The tokens that begin, end or pad a text. */
   readonly boundaries: ReadonlyArray<string>
-  /** Ends with the opening of the assistant's next turn. */
-  render(messages: ReadonlyArray<Turn>, tools?: ReadonlyArray<object>): string
+  readonly render: Render
 }
 
-export function makeChatTemplate(files: TokenizerFiles): ChatTemplate {
-  const { chat_template: configured, ...tokens } = Config.parse(files.config)
-  const named = (name: string) =>
-    Array.isArray(configured) ? configured.find((entry) => entry.name === name)?.template : configured
-  const template = new Template(files.template ?? named("tool_use") ?? named("default") ?? PLAIN)
-  const render: ChatTemplate["render"] = (messages, tools = []) =>
-    template.render({ ...tokens, messages, tools: tools.length > 0 ? tools : null, add_generation_prompt: true })
-  return {
-    eos: tokens.eos_token ?? undefined,
-    boundaries: Object.values(tokens).filter((token) => typeof token === "string"),
-    render: showsSystem(render) ? render : (messages, tools) => render(withoutSystem(messages), tools),
+/** Marks a place in a made-up conversation, to see what a template puts around it. */
+export const PROBE = "probe7c41"
+export const QUESTION: Turn = { role: "user", content: "?" }
+export const CONVERSATION: ReadonlyArray<Turn> = [
+  { role: "system", content: "!" },
+  QUESTION,
+  { role: "assistant", content: PROBE },
+  QUESTION,
+]
+
+export const exchange = (results: ReadonlyArray<string>, args: object | string = { n: 1 }): ReadonlyArray<Turn> => [
+  QUESTION,
+  {
+    role: "assistant",
+    content: "",
+    tool_calls: results.map(() => ({ type: "function", function: { name: PROBE, arguments: args } })),
+  },
+  ...results.map((content) => ({ role: "tool", content })),
+]
+
+/** Gives no text where the template raises, as some do on a role that they do not know. */
+export function tryRender(render: Render, ...given: Parameters<Render>): string {
+  try {
+    return render(...given)
+  } catch {
+    return ""
   }
 }
 
-/** Some templates, such as Gemma 2's, raise on a system turn, and some drop it. */
-function showsSystem(render: ChatTemplate["render"]): boolean {
-  const turns = [
-    { role: "system", content: "probe3e9a" },
-    { role: "user", content: "?" },
-  ]
-  try {
-    return render(turns).includes("probe3e9a")
-  } catch {
-    return false
+export function makeChatTemplate(files: TokenizerFiles, { controls, inert, seal }: Vocabulary): ChatTemplate {
+  const { chat_template: configured, ...named } = Config.parse(files.config)
+  const tokens = Object.entries(named).flatMap(([name, token]) => (token ? [[name, token] as const] : []))
+  const variables = Object.fromEntries(tokens.map(([name, token]) => [name, seal(token)]))
+  const variant = (name: string) =>
+    Array.isArray(configured) ? configured.find((entry) => entry.name === name)?.template : configured
+  const template = compile(files.template ?? variant("tool_use") ?? variant("default") ?? PLAIN, seal)
+  const plain: Render = (messages, tools = []) =>
+    template({ ...variables, messages, tools: tools.length > 0 ? tools : null, add_generation_prompt: true })
+
+  // Some templates, such as Gemma 2's, raise on a system turn, and some drop it.
+  const showsSystem = tryRender(plain, [{ role: "system", content: PROBE }, QUESTION]).includes(PROBE)
+  const render: Render = showsSystem ? plain : (messages, tools) => plain(withoutSystem(messages), tools)
+
+  // Some, such as Phi-4-mini's, build a token out of a role's name. Those can only be known by their spelling.
+  const unsealed = tryRender(render, CONVERSATION) + tryRender(render, exchange([""]))
+  const built = new Set([...controls.keys()].filter((token) => unsealed.includes(token)))
+  const guarded = <A>(value: A) => mapText(value, (text) => inert(text, built)) as A
+  return {
+    eos: named.eos_token ?? undefined,
+    boundaries: tokens.map(([, token]) => token),
+    render: built.size === 0 ? render : (messages, tools) => seal(render(guarded(messages), guarded(tools)), built),
   }
 }
 
@@ -64,8 +94,3 @@ function withoutSystem(messages: ReadonlyArray<Turn>): ReadonlyArray<Turn> {
     ? [{ role: "user", content: `${first.content}\n\n${second.content}` }, ...rest]
     : [{ role: "user", content: first.content }, ...messages.slice(1)]
 }
-
-const JSON_TEMPLATE = new Template("{{ value | tojson }}")
-
-/** JSON as templates print it, which is Python's spacing. */
-export const toJson = (value: unknown): string => JSON_TEMPLATE.render({ value })

@@ -1,8 +1,8 @@
 /**
  * A model's tokenizer, arranged so that text from a tool or a row cannot become a token that delimits turns.
  *
- * Inside, every control token is renamed to a random string, so its usual spelling is plain text. `encode`
- * gives the random name only to spellings that a template wrote; `inert` marks all those that it did not.
+ * Inside, every control token is renamed to a random string, so its usual spelling is plain text. In *sealed* text the
+ * control tokens go by those names, and nothing that is put into it, cut or joined can add one.
  */
 import { Tokenizer } from "@huggingface/tokenizers"
 import * as z from "zod"
@@ -22,9 +22,15 @@ const TokenizerJson = z.looseObject({
 export interface Vocabulary {
   /** The id of each control token, by its spelling. */
   readonly controls: ReadonlyMap<string, number>
-  /** Keeps the given control tokens, or all of them, from being read in this text. */
+  /** Turns the spellings of the given control tokens, or of all, into those tokens. */
+  seal(text: string, among?: ReadonlySet<string>): string
+  /** Keeps the given control tokens, or all of them, from being sealed in this text. */
   inert(text: string, among?: ReadonlySet<string>): string
-  encode(rendered: string): Int32Array
+  unseal(sealed: string): string
+  encodeSealed(sealed: string): Int32Array
+  decodeSealed(ids: Int32Array): string
+  /** For trusted text, in which every spelling is a token. */
+  encode(text: string): Int32Array
   decode(ids: Int32Array): string
 }
 
@@ -47,35 +53,40 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
   const spelt = new RegExp(anyControl, "g")
   const markedOrSpelt = new RegExp(`${mark}(${anyControl})|${anyControl}`, "g")
 
+  const seal: Vocabulary["seal"] = (text, among) =>
+    text.replace(
+      markedOrSpelt,
+      (found, plain?: string) => plain ?? (among?.has(found) === false ? found : alias(controls.get(found) ?? -1)),
+    )
+  const unseal = (sealed: string) => sealed.replace(aliases, (_, id: string) => spellings.get(Number(id)) ?? "")
+
+  function encodeSealed(sealed: string): Int32Array {
+    // Lone surrogates have no bytes; a Python tokenizer would refuse them.
+    const ids = Int32Array.from(
+      sealed
+        .toWellFormed()
+        .split(MEDIA_MARK)
+        .flatMap((piece, index) => [
+          ...(index > 0 ? [MEDIA_ID] : []),
+          ...tokenizer.encode(piece, { add_special_tokens: false }).ids,
+        ]),
+    )
+    if (ids.filter((id) => spellings.has(id)).length > (sealed.match(aliases)?.length ?? 0)) {
+      throw new Error("this tokenizer builds a control token out of plain text, so turns could be forged")
+    }
+    return ids
+  }
+  const decodeSealed = (ids: Int32Array) =>
+    ids.length === 0 ? "" : tokenizer.decode([...ids], { clean_up_tokenization_spaces: false })
+
   return {
     controls,
+    seal,
     inert: (text, among) => text.replace(spelt, (found) => (among?.has(found) === false ? found : mark + found)),
-    encode(rendered) {
-      let written = 0
-      const text = rendered.replace(markedOrSpelt, (found, plain?: string) => {
-        if (plain === undefined) written++
-        return plain ?? alias(controls.get(found) ?? -1)
-      })
-      // Lone surrogates have no bytes; a Python tokenizer would refuse them.
-      const ids = Int32Array.from(
-        text
-          .toWellFormed()
-          .split(MEDIA_MARK)
-          .flatMap((piece, index) => [
-            ...(index > 0 ? [MEDIA_ID] : []),
-            ...tokenizer.encode(piece, { add_special_tokens: false }).ids,
-          ]),
-      )
-      if (ids.filter((id) => spellings.has(id)).length > written) {
-        throw new Error("this tokenizer builds a control token out of plain text, so turns could be forged")
-      }
-      return ids
-    },
-    decode: (ids) =>
-      ids.length === 0
-        ? ""
-        : tokenizer
-            .decode([...ids], { clean_up_tokenization_spaces: false })
-            .replace(aliases, (_, id: string) => spellings.get(Number(id)) ?? ""),
+    unseal,
+    encodeSealed,
+    decodeSealed,
+    encode: (text) => encodeSealed(seal(text)),
+    decode: (ids) => unseal(decodeSealed(ids)),
   }
 }

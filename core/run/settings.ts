@@ -1,6 +1,7 @@
 /** The settings of a run. A config file, the flags and the library all come through this one schema. */
 import * as Record from "effect/Record"
 import * as z from "zod"
+import { FORMAT_NAMES } from "../episode/formats/index.ts"
 import { closedObject } from "../problems.ts"
 import { Bytes, Count, Seconds } from "../task/fields.ts"
 import { AGGREGATIONS, algorithms } from "../training/algorithms.ts"
@@ -14,7 +15,7 @@ export const Settings = closedObject({
   engine: z.string().default("local"),
   engineUrl: z.union([Url, z.array(Url).min(1)]).optional(),
   engineDevices: z.array(z.string().min(1)).min(1).optional(),
-  format: z.enum(["hermes"]).optional(),
+  format: z.enum(FORMAT_NAMES).optional(),
   sandbox: z.string().optional(),
   image: z.string().min(1).optional(),
   imageCache: Bytes.prefault("50G"),

@@ -3,11 +3,12 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
-import { hermes } from "../../core/episode/formats/hermes.ts"
+import { chooseFormat, type FormatName } from "../../core/episode/formats/index.ts"
 import type { TokenizerFiles } from "../../core/episode/vocabulary.ts"
 import { BadInput, describe } from "../../core/errors.ts"
-import type { Settings } from "../../core/run/settings.ts"
+import { notify } from "../../core/progress.ts"
 import { installOnce } from "../host/installs.ts"
+import { VISION_FILES, withVision } from "./vision-files.ts"
 
 const FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 
@@ -22,11 +23,21 @@ export function readTokenizerFiles(folder: string): TokenizerFiles {
 }
 
 /** With no `name`, the one that the model's template writes. */
-export const formatIn = (folder: string, model: string, _name?: Settings["format"]) =>
-  Effect.try({
-    try: () => hermes(readTokenizerFiles(folder)),
-    catch: (error) => new BadInput({ message: `The Hermes format cannot be used with ${model}: ${describe(error)}.` }),
+export const formatIn = Effect.fnUntraced(function* (folder: string, model: string, named?: FormatName) {
+  const which = named ? `The ${named} format cannot` : "No format can"
+  const { name, format, warning } = yield* Effect.try({
+    try: () => {
+      const files = readTokenizerFiles(folder)
+      const chosen = chooseFormat(files, named)
+      return { ...chosen, format: withVision(chosen.format, folder, files) }
+    },
+    catch: (error) => new BadInput({ message: `${which} be used with ${model}: ${describe(error)}.` }),
   })
+  if (warning) yield* notify(`${model} gets the hermes format as text, which it may not know: ${warning}.`)
+  else if (!named && name !== "hermes")
+    yield* notify(`${model} gets the ${name} format, which its chat template writes.`)
+  return format
+})
 
 /** The model's folder, or one that holds its tokenizer alone. */
 export const tokenizerFolder = Effect.fnUntraced(function* (model: string) {
@@ -40,8 +51,9 @@ export const tokenizerFolder = Effect.fnUntraced(function* (model: string) {
     if (response.status === 200) writeFileSync(join(folder, name), yield* response.text)
     else if (response.status !== 404 || name === FILES[0]) yield* Effect.fail(`${name}: HTTP ${response.status}`)
   })
-  const install = { kind: "tokenizer", recipe: [hub, model], what: `the tokenizer of ${model}` }
-  return yield* installOnce(install, (folder) => Effect.forEach(FILES, (name) => download(name, folder))).pipe(
+  const names = [...FILES, ...VISION_FILES]
+  const install = { kind: "tokenizer", recipe: [hub, model, names], what: `the tokenizer of ${model}` }
+  return yield* installOnce(install, (folder) => Effect.forEach(names, (name) => download(name, folder))).pipe(
     Effect.mapError(
       (error) =>
         new BadInput({

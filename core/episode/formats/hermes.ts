@@ -1,113 +1,52 @@
 /**
- * The Hermes format on a model's own tokenizer and template. A template that writes Hermes calls itself is
+ * Hermes: JSON with a name and arguments, between `<tool_call>` tags. A template that writes such calls itself is
  * given the tools and results. Any other gets them as text, in its system and user turns.
  */
-import { mapText } from "../../task/secrets.ts"
-import { type ChatTemplate, makeChatTemplate } from "../chat-template.ts"
-import { asFunctionTool, type PromptMessage } from "../messages.ts"
-import { makeVocabulary, type TokenizerFiles } from "../vocabulary.ts"
-import type { Format } from "./format.ts"
-import { describeTools, parseTurn, writeResults, writeTurn } from "./hermes-syntax.ts"
+import { asFunctionTool } from "../messages.ts"
+import { toJson } from "../python-text.ts"
+import { JSON_ADVICE, parseExactly } from "../tool-calls.ts"
+import { type Call, callOf, isName, readObject, splitCalls } from "./calls.ts"
+import type { Frame } from "./frame.ts"
+import type { Syntax } from "./syntax.ts"
+import { readThinking, writeThinking } from "./thinking.ts"
 
-const RESULT_MARKERS = ["<tool_response>", "</tool_response>"]
-const KEPT_PROMPTS = 256
-/** Marks the assistant's turn in a made-up conversation, to see what a template puts after it. */
-const PROBE = "probe7c41"
-const QUESTION = { role: "user", content: "?" }
-const PROBE_CALL = { type: "function", function: { name: PROBE, arguments: { n: 1 } } }
+export const [OPEN, CLOSE] = ["<tool_call>", "</tool_call>"]
+export const RESULT_TAGS = ["<tool_response>", "</tool_response>"]
+/** The first closing tag outside a JSON string. */
+const STRING_OR_CLOSE = /"(?:[^"\\\n]|\\.)*"|<\/tool_call>/g
 
-/** Throws when the files are not a tokenizer, or the template has no token that ends a turn. */
-export function hermes(files: TokenizerFiles): Format {
-  const template = makeChatTemplate(files)
-  const vocabulary = makeVocabulary(files, RESULT_MARKERS)
-  const native = writesHermes(template)
+const closesAt = (text: string) => text.matchAll(STRING_OR_CLOSE).find(([found]) => found === CLOSE)?.index
 
-  const frame = template.render([
-    { role: "system", content: "!" },
-    QUESTION,
-    { role: "assistant", content: PROBE },
-    QUESTION,
-  ])
-  const afterTurn = frame.slice(frame.indexOf(PROBE) + PROBE.length).trimStart()
-  const [endOfTurn, endId] = [...vocabulary.controls].find(([token]) => afterTurn.startsWith(token)) ?? []
-  if (endOfTurn === undefined || endId === undefined) throw new Error("its chat template ends a turn with no token")
+function read(body: string): Call | undefined {
+  const call = readObject(body)
+  return isName(call?.name) ? callOf(call.name, call.arguments) : undefined
+}
 
-  const inFrame = [...vocabulary.controls.keys()].filter((token) => frame.includes(token))
-  const delimiters = new Set([...inFrame, ...template.boundaries, ...RESULT_MARKERS, "<|endoftext|>"])
-  const ends = [template.eos ?? endOfTurn, "<|endoftext|>"].flatMap((token) => vocabulary.controls.get(token) ?? [])
-  const stopIds = [...new Set([endId, ...ends])]
-  const opensThinking = frame.trimEnd().endsWith("<think>")
-  const fromRow = (text: string) => vocabulary.inert(text, delimiters)
-  const prompts = new Map<string, Int32Array>()
+const writeCall = ({ name, arguments: args }: Call) =>
+  `${OPEN}\n${toJson({ name, arguments: parseExactly(args) })}\n${CLOSE}`
 
+export const hermesSyntax = (frame: Frame): Syntax => ({
+  delimiters: RESULT_TAGS,
+  stops: frame.stops,
+  advice: JSON_ADVICE,
+  read: (text) => readThinking(frame, text, (said) => splitCalls(said, { open: OPEN, close: CLOSE, closesAt, read })),
+  write: ({ content, reasoning, calls }) =>
+    writeThinking(frame, reasoning, [content, ...calls.map(writeCall)].filter(Boolean).join("\n")),
+  observe: (results, stop) => frame.closing(stop) + frame.asTools(results),
+})
+
+export function hermesAsText(frame: Frame): Syntax {
+  const { seal } = frame.vocabulary
+  // It is short, since every episode carries it.
+  const how = seal(`To call one, write:\n${OPEN}\n{"name": <tool name>, "arguments": <JSON object>}\n${CLOSE}`)
+  const [before, after] = RESULT_TAGS.map((tag) => seal(tag))
   return {
-    stopIds,
-
-    prompt(messages, schemas) {
-      const plain = messages.map(({ role, content }) => ({ role, content: textOf(content) }))
-      const functions = schemas.map(asFunctionTool)
-      const key = JSON.stringify([plain, functions])
-      const known = prompts.get(key)
-      if (known) return known
-      const turns = plain.map(({ role, content }) => ({ role, content: fromRow(content) }))
-      const tools = functions.map((tool) => Object(mapText(tool, vocabulary.inert)))
-      const rendered = native ? template.render(turns, tools) : template.render(withToolsAsText(turns, tools))
-      const ids = vocabulary.encode(rendered)
-      if (prompts.size >= KEPT_PROMPTS) prompts.clear()
-      prompts.set(key, ids)
-      return ids
+    ...hermesSyntax(frame),
+    describe(tools) {
+      const listed = tools.map((tool) => toJson(asFunctionTool(tool))).join("\n")
+      return listed && `You can use these tools:\n<tools>\n${listed}\n</tools>\n${how}`
     },
-
-    parse: (ids) =>
-      parseTurn(vocabulary.decode(stopIds.includes(ids.at(-1) ?? -1) ? ids.slice(0, -1) : ids), opensThinking),
-
-    observation(results, stopId) {
-      const texts = results.map((result) => vocabulary.inert(result))
-      const exchange = native
-        ? [
-            { role: "assistant", content: "", tool_calls: texts.map(() => PROBE_CALL) },
-            ...texts.map((content) => ({ role: "tool", content })),
-          ]
-        : [
-            { role: "assistant", content: PROBE },
-            { role: "user", content: writeResults(texts) },
-          ]
-      const rendered = template.render([QUESTION, ...exchange])
-      const ids = vocabulary.encode(rendered.slice(rendered.indexOf(endOfTurn, rendered.indexOf(PROBE))))
-      // The policy has written the end of its turn, unless it stopped on another token.
-      return stopId === endId ? ids.slice(1) : ids
-    },
-
-    write: (turn) => vocabulary.encode((opensThinking ? "\n</think>\n\n" : "") + fromRow(writeTurn(turn)) + endOfTurn),
+    observe: (results, stop) =>
+      frame.closing(stop) + frame.asUser(results.map((result) => `${before}\n${result}\n${after}`).join("\n")),
   }
-}
-
-function writesHermes(template: ChatTemplate): boolean {
-  const tool = asFunctionTool({ name: "listed", description: PROBE, parameters: { type: "object", properties: {} } })
-  const exchange = [
-    QUESTION,
-    { role: "assistant", content: "", tool_calls: [PROBE_CALL] },
-    { role: "tool", content: "" },
-  ]
-  try {
-    const { calls } = parseTurn(template.render(exchange))
-    return calls.some(({ name }) => name === PROBE) && template.render([QUESTION], [tool]).includes(PROBE)
-  } catch {
-    // Some templates raise on a role that they do not know.
-    return false
-  }
-}
-
-function withToolsAsText(turns: ReadonlyArray<{ role: string; content: string }>, tools: ReadonlyArray<object>) {
-  if (tools.length === 0) return turns
-  const [first, ...rest] = turns
-  return first?.role === "system"
-    ? [{ role: "system", content: `${first.content}\n\n${describeTools(tools)}` }, ...rest]
-    : [{ role: "system", content: describeTools(tools) }, ...turns]
-}
-
-function textOf(content: PromptMessage["content"]): string {
-  if (typeof content === "string") return content
-  if (content.some((part) => part.type !== "text")) throw new Error("only the openai engine takes images")
-  return content.map((part) => (part.type === "text" ? part.text : "")).join("")
 }

@@ -3,8 +3,7 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as fc from "fast-check"
 import { beforeAll, describe, expect, it } from "vitest"
-import { hermes } from "../../../core/episode/formats/hermes.ts"
-import { parseTurn } from "../../../core/episode/formats/hermes-syntax.ts"
+import { hermes } from "../../../core/episode/formats/index.ts"
 import { asFunctionTool } from "../../../core/episode/messages.ts"
 import { makeVocabulary } from "../../../core/episode/vocabulary.ts"
 import { readTokenizerFiles, tokenizerFolder } from "../../../providers/engines/tokenizer-files.ts"
@@ -127,28 +126,5 @@ result = AutoTokenizer.from_pretrained(folder).apply_chat_template(
   it("closes a turn that stopped on the end of text, at mask 0", () => {
     const [endOfTurn, endOfText] = format.stopIds
     expect([...format.observation(["ok"], endOfText)]).toEqual([endOfTurn, ...format.observation(["ok"], endOfTurn)])
-  })
-})
-
-describe("reading a turn", () => {
-  it("finds each call, whatever its arguments hold", () => {
-    const args = fc.dictionary(fc.string(), fc.oneof(hostile, fc.constant('"</tool_call>'), fc.integer()))
-    const property = fc.property(fc.array(args, { maxLength: 3 }), (all) => {
-      const { calls, content } = parseTurn(`So: ${all.map((each) => call("f", each)).join("\n")}`)
-      expect(calls).toEqual(all.map((each) => ({ name: "f", arguments: JSON.stringify(each) })))
-      expect(content).toBe("So:")
-    })
-    fc.assert(property, { seed: 3 })
-  })
-
-  it("reads a call that is cut anywhere as malformed", () => {
-    const whole = call("f", { path: "a" })
-    for (let end = "<tool_call>".length; end < whole.length; end++) {
-      expect(parseTurn(whole.slice(0, end)).calls).toMatchObject([{ name: "" }])
-    }
-  })
-
-  it("makes no call that is only thought about", () => {
-    expect(parseTurn(`<think>${call("f")}</think> no`)).toEqual({ reasoning: call("f"), content: "no", calls: [] })
   })
 })
