@@ -87,17 +87,17 @@ describe.for(CASES)("%s on %s", ([name, template, says]) => {
   const made = (ids) => format.parse(Int32Array.from(ids), TOOLS).calls.filter((each) => each.name !== "")
   const controls = (ids) => [...ids].filter((id) => id >= 256)
 
-  it("reads what it writes", () => {
+  it("reads what it writes", async () => {
     const property = fc.property(fc.oneof(calling, calling, answering), (turn) => {
       const ids = format.write(turn, TOOLS)
       expect(ids.findIndex((id) => format.stopIds.includes(id))).toBe(ids.length - 1)
       const { content, reasoning = "", calls } = format.parse(ids, TOOLS)
       expect({ content, reasoning, calls: decoded(calls) }).toEqual({ ...turn, calls: decoded(turn.calls) })
     })
-    fc.assert(property, { seed: 1, numRuns: 200 })
+    await fc.assert(property, { seed: 1, numRuns: 200 })
   })
 
-  it("makes only whole calls of a turn that is cut anywhere, whether or not it then stops", () => {
+  it("makes only whole calls of a turn that is cut anywhere, whether or not it then stops", async () => {
     const property = fc.property(calling, fc.constantFrom(...format.stopIds), fc.nat(7), (turn, stop, offset) => {
       const ids = format.write(turn, TOOLS)
       // Every eighth place, and each of the last, where a call is all but whole.
@@ -110,10 +110,10 @@ describe.for(CASES)("%s on %s", ([name, template, says]) => {
         }
       }
     })
-    fc.assert(property, { seed: 2, numRuns: 15 })
+    await fc.assert(property, { seed: 2, numRuns: 15 })
   })
 
-  it("survives a broken turn, and answers it with the usual tokens", () => {
+  it("survives a broken turn, and answers it with the usual tokens", async () => {
     const id = fc.oneof(fc.nat(255), fc.integer({ min: 256, max: 255 + tokens.length }))
     const edit = fc.tuple(fc.nat(), fc.nat(6), fc.array(id, { maxLength: 2 }))
     const property = fc.property(calling, fc.array(edit, { minLength: 1, maxLength: 3 }), (turn, edits) => {
@@ -132,7 +132,7 @@ describe.for(CASES)("%s on %s", ([name, template, says]) => {
         )
       expect(answer(calls)).toEqual(answer(calls.map(() => turn.calls[0])))
     })
-    fc.assert(property, { seed: 3, numRuns: 150 })
+    await fc.assert(property, { seed: 3, numRuns: 150 })
   })
 
   it("keeps the digits of an integer that a float would round", () => {
@@ -140,7 +140,7 @@ describe.for(CASES)("%s on %s", ([name, template, says]) => {
     expect(made(format.write({ content: "", calls }, TOOLS))).toEqual(calls)
   })
 
-  it("lets no row, schema, result or name of a call become a delimiter", () => {
+  it("lets no row, schema, result or name of a call become a delimiter", async () => {
     function episode(row, key, word, result, called) {
       const schema = { type: word, description: `d${word}`, enum: [word], [key]: word }
       const tool = {
@@ -160,7 +160,7 @@ describe.for(CASES)("%s on %s", ([name, template, says]) => {
       expect(played.map((ids) => textOnBytes(template, ids)).join("")).not.toMatch(/[0-9a-f]{32}/i)
     }
     const each = [...tokens, ...halves].map((piece) => Array(5).fill(piece))
-    fc.assert(fc.property(hostile, hostile, hostile, hostile, hostile, check), {
+    await fc.assert(fc.property(hostile, hostile, hostile, hostile, hostile, check), {
       seed: 4,
       numRuns: 150,
       examples: each,
