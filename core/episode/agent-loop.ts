@@ -79,7 +79,9 @@ export const play = Effect.fnUntraced(function* (
       { concurrency: "unbounded" },
     )
     const results = yield* meter.atTools(tool, answering)
-    observations = results.map((result) => ({ role: "tool", tool_call_id: result.call.id, content: observe(result) }))
+    observations = yield* Effect.forEach(results, (result) =>
+      Effect.map(observe(result), (content): Observation => ({ role: "tool", tool_call_id: result.call.id, content })),
+    )
     transcript.messages.push(...observations)
     transcript.toolErrors += results.filter(({ isError }) => isError).length
 

@@ -1,5 +1,6 @@
 /** Reads an image's size, and refuses one that an engine could not decode: there it would be a fault, and go unscored. */
 import { imageMeta } from "image-meta"
+import { packedPixels, rowsAreSound } from "./png.ts"
 
 export interface Size {
   readonly width: number
@@ -9,19 +10,21 @@ export interface Size {
 /** Its size is as it is shown, which for a photograph may be a quarter turn from how it is stored. */
 export interface Image extends Size {
   readonly url: string
-  readonly bytes: number
+  readonly bytes: Uint8Array<ArrayBuffer>
 }
 
 /** Pillow, which every engine decodes with, suspects a bomb a little above this. */
 const MOST_PIXELS = 2 ** 26
 
+export const DAMAGED = "its file is damaged or cut short"
+
 interface Kind {
   readonly opening: RegExp
-  isWhole(binary: string, view: DataView): boolean
+  isWhole(binary: string, view: DataView<ArrayBuffer>): boolean
 }
 
 const KINDS: Readonly<Record<string, Kind>> = {
-  png: { opening: /^\x89PNG/, isWhole: chunksAreSound },
+  png: { opening: /^\x89PNG/, isWhole: (_, view) => packedPixels(new Uint8Array(view.buffer)) !== undefined },
   jpeg: { opening: /^\xff\xd8\xff/, isWhole: scanEnds },
   gif: { opening: /^GIF8[79]a/, isWhole: (binary) => binary.endsWith("\0;") },
   webp: { opening: /^RIFF.{4}WEBP/s, isWhole: (binary, view) => view.getUint32(4, true) + 8 <= binary.length },
@@ -36,10 +39,14 @@ export function readImage(data: Uint8Array | string): Image | string {
   const bytes = new Uint8Array(binary.length)
   for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at)
   const size = kind.isWhole(binary, new DataView(bytes.buffer)) ? sizeOf(bytes) : undefined
-  if (!size) return "its file is damaged or cut short"
+  if (!size) return DAMAGED
   if (size.width * size.height > MOST_PIXELS) return `at ${size.width}x${size.height} it has too many pixels`
-  return { ...size, url: `data:image/${type};base64,${btoa(binary)}`, bytes: bytes.length }
+  return { ...size, url: `data:image/${type};base64,${btoa(binary)}`, bytes }
 }
+
+/** A closer look, at an image that the agent may have made. */
+export const decodes = async ({ url, bytes }: Image): Promise<boolean> =>
+  !url.startsWith("data:image/png") || rowsAreSound(bytes)
 
 /** One character a byte. */
 function binaryOf(data: Uint8Array | string): string | undefined {
@@ -71,28 +78,6 @@ function scanEnds(binary: string, view: DataView): boolean {
     const marker = view.getUint8(at + 1)
     if (marker === 0xda) return binary.includes("\xff\xd9", at)
     at += marker === 0xff ? 1 : 2 + view.getUint16(at + 2)
-  }
-  return false
-}
-
-const CRC_OF_BYTE = Int32Array.from({ length: 256 }, (_, byte) => {
-  let crc = byte
-  for (let bit = 0; bit < 8; bit++) crc = crc & 1 ? 0xedb88320 ^ (crc >>> 1) : crc >>> 1
-  return crc
-})
-
-/** A chunk is its length, its name, its data, and the CRC-32 of those last two. */
-function chunksAreSound(binary: string, view: DataView): boolean {
-  let hasPixels = false
-  for (let start = 8; start + 12 <= binary.length; ) {
-    const end = start + 8 + view.getUint32(start)
-    if (end + 4 > binary.length) return false
-    let crc = -1
-    for (let at = start + 4; at < end; at++) crc = (CRC_OF_BYTE[(crc ^ view.getUint8(at)) & 255] ?? 0) ^ (crc >>> 8)
-    if (~crc !== view.getInt32(end)) return false
-    if (binary.startsWith("IEND", start + 4)) return hasPixels
-    hasPixels ||= binary.startsWith("IDAT", start + 4)
-    start = end + 4
   }
   return false
 }

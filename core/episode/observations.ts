@@ -1,8 +1,9 @@
 /** What the policy is shown of its calls' results: without secrets, and within the task's limits. */
+import * as Effect from "effect/Effect"
 import type { ToolResult } from "../task/functions.ts"
 import type { Limits } from "../task/schema.ts"
 import type { Redact } from "../task/secrets.ts"
-import { readImage } from "./image.ts"
+import { DAMAGED, decodes, readImage } from "./image.ts"
 import type { Content, Part } from "./messages.ts"
 import { shortenAll } from "./tool-calls.ts"
 
@@ -16,22 +17,23 @@ export interface Sight {
 export function makeObserver(limits: Limits, redact: Redact, sight: Sight | undefined) {
   const shown = { images: 0, bytes: 0 }
 
-  function admit(data: Uint8Array | string): Part {
+  async function admit(data: Uint8Array | string): Promise<Part> {
     const refuse = (why: string): Part => ({ type: "text", text: `[image, not shown: ${why}]` })
     if (shown.images >= limits.images) return refuse(`an episode may be shown ${limits.images} at most`)
     const image = readImage(data)
     if (typeof image === "string") return refuse(image)
     const { width, height, bytes, url } = image
-    if (shown.bytes + bytes > limits.imageBytes)
+    if (shown.bytes + bytes.length > limits.imageBytes)
       return refuse(`an episode may be shown ${limits.imageBytes} bytes of images at most`)
     if (Math.max(width / height, height / width) > (sight?.mostAspect ?? Number.POSITIVE_INFINITY))
       return refuse(`at ${width}x${height} it is too narrow`)
+    if (!(await decodes(image))) return refuse(DAMAGED)
     shown.images++
-    shown.bytes += bytes
+    shown.bytes += bytes.length
     return { type: "image_url", image_url: { url } }
   }
 
-  return ({ text, images = [], isError }: ToolResult): Content => {
+  return Effect.fnUntraced(function* ({ text, images = [], isError }: ToolResult): Effect.fn.Return<Content> {
     const sees = sight !== undefined && limits.images > 0
     const kept: Array<Part> = []
     const texts: Array<string> = []
@@ -41,7 +43,9 @@ export function makeObserver(limits: Limits, redact: Redact, sight: Sight | unde
       const label = (at === -1 ? undefined : inPlaceOf) ?? ""
       before += at === -1 ? rest && `${rest}\n` : rest.slice(0, at)
       rest = at === -1 ? "" : rest.slice(at + label.length)
-      const part: Part = sees ? admit(data) : { type: "text", text: label || "[image, not shown]" }
+      const part: Part = sees
+        ? yield* Effect.promise(() => admit(data))
+        : { type: "text", text: label || "[image, not shown]" }
       if (part.type === "text") before += part.text
       else {
         texts.push(before)
@@ -57,5 +61,5 @@ export function makeObserver(limits: Limits, redact: Redact, sight: Sight | unde
       ...(text ? [{ type: "text" as const, text }] : []),
       ...kept.slice(index, index + 1),
     ])
-  }
+  })
 }

@@ -11,12 +11,12 @@ function chunk(name, data) {
   return bytes
 }
 
-/** With `rows`, fewer rows than its height says. */
-export function png(width, height, colour = [200, 30, 30], rows = height) {
+/** `rows` and `filter` can make it wrong in ways that no checksum shows. */
+export function png(width, height, colour = [200, 30, 30], { rows = height, filter = 0 } = {}) {
   const header = Buffer.from([0, 0, 0, 0, 0, 0, 0, 0, 8, 2, 0, 0, 0])
   header.writeUInt32BE(width)
   header.writeUInt32BE(height, 4)
-  const row = Buffer.concat([Buffer.alloc(1), Buffer.alloc(width * 3, Buffer.from(colour))])
+  const row = Buffer.concat([Buffer.of(filter), Buffer.alloc(width * 3, Buffer.from(colour))])
   const pixels = deflateSync(Buffer.alloc(row.length * rows, row))
   const chunks = [chunk("IHDR", header), chunk("IDAT", pixels), chunk("IEND", Buffer.alloc(0))]
   return Buffer.concat([Buffer.from("\x89PNG\r\n\x1a\n", "latin1"), ...chunks])

@@ -133,8 +133,10 @@ it.for([
   ["is text", "not really media", /not a PNG/],
   ["is cut short", WIDE.subarray(0, -20), /damaged or cut short/],
   ["has a changed byte", WIDE.map((byte, at) => (at === 50 ? byte ^ 1 : byte)), /damaged/],
+  ["lacks a row", png(300, 300, undefined, { rows: 299 }), /damaged/],
+  ["has rows of no known filter", png(9, 9, undefined, { filter: 200 }), /damaged/],
   ["has no width", png(0, 5), /damaged/],
-  ["is a bomb", png(10_000, 10_000, undefined, 1), /10000x10000 it has too many pixels/],
+  ["is a bomb", png(10_000, 10_000, undefined, { rows: 1 }), /10000x10000 it has too many pixels/],
   ["is a sliver", png(402, 2), /402x2 it is too narrow/],
 ])("tells the agent of an image that %s, and scores the episode", async ([, bytes, why]) => {
   const { episode } = await play([{ text: "", images: [{ data: Buffer.from(bytes) }, { data: SMALL }] }])
