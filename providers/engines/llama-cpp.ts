@@ -1,4 +1,4 @@
-/** llama.cpp's `/completion`. It aborts a request whose connection closes, and has neither a pause nor a reload. */
+/** llama.cpp's `/completion`. It has neither a pause nor a reload. */
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { TurnRequest } from "../../core/episode/engine.ts"
@@ -19,6 +19,12 @@ const Completion = z.object({
 })
 
 const Props = z.object({ default_generation_settings: z.object({ n_ctx: z.int() }) })
+
+/**
+ * The server looks for a closed connection only after a second in which it has answered no one, and its stream drops
+ * ids. So a turn is asked for in pieces, which bounds what is sampled in vain after an abort or a stop id.
+ */
+const PIECE_TOKENS = 128
 
 /**
  * The server parses its output as a chat message, and answers 500 if that is not UTF-8, which would let a policy
@@ -49,7 +55,7 @@ function complete(api: Api, { prompt, media, maxTokens, temperature, topP, seed 
   if (media?.length) return engineFault("llama.cpp takes no images beside token ids. Use vllm, sglang or local.")
   const body = {
     prompt: [...prompt],
-    n_predict: maxTokens,
+    n_predict: Math.min(maxTokens, PIECE_TOKENS),
     // Its own chain has top-k, min-p and penalties, and cuts by top-p before temperature.
     samplers: ["temperature", "top_p"],
     temperature,
@@ -69,7 +75,7 @@ function complete(api: Api, { prompt, media, maxTokens, temperature, topP, seed 
     (reply): Piece => ({
       ids: reply.tokens,
       logprobs: aligned(reply.tokens, reply.completion_probabilities),
-      finish: reply.stop_type === "limit" ? "length" : "stop",
+      finish: reply.stop_type !== "limit" ? "stop" : reply.tokens.length < PIECE_TOKENS ? "length" : "abort",
       prompt: reply.tokens_evaluated,
     }),
   )

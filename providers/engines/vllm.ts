@@ -32,7 +32,9 @@ const Completion = z.object({
 
 const Generated = z.object({
   prompt_token_ids: Prompt,
-  choices: z.tuple([Choice.extend({ logprobs: z.object({ content: z.array(z.object({ logprob: Logprob })) }) })]),
+  choices: z.tuple([
+    Choice.extend({ logprobs: z.object({ content: z.array(z.object({ logprob: Logprob })).nullable() }) }),
+  ]),
 })
 
 /** Served with VLLM_SERVER_DEV_MODE=1, as `/weight_info` is. */
@@ -93,7 +95,7 @@ function withImages(api: Api, request: TurnRequest, model: string) {
   }
   return api.call("../inference/v1/generate", Generated, body).pipe(
     Effect.map(({ choices: [choice], prompt_token_ids: seen }) => {
-      const logprobs = choice.logprobs.content.map(({ logprob }) => logprob)
+      const logprobs = choice.logprobs.content?.map(({ logprob }) => logprob) ?? []
       return pieceOf(choice, logprobs, seen)
     }),
     Effect.mapError((error) =>

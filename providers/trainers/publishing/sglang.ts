@@ -21,7 +21,7 @@ export const reloadingSglang: Connect<Reloading> = Effect.fnUntraced(function* (
   )
   const adapting = loraRank > 0 && info !== undefined
   const lacks = [
-    !isAdmin && "--admin-api-key, with the same key in SGLANG_ADMIN_API_KEY here",
+    !isAdmin && "--admin-api-key KEY (give Tiltyard the same, in SGLANG_ADMIN_API_KEY)",
     adapting && !info.enable_lora && "--enable-lora --lora-target-modules all",
     adapting && (info.max_lora_rank ?? (info.enable_lora ? loraRank : 0)) < loraRank && `--max-lora-rank ${loraRank}`,
     adapting && (info.dp_size ?? 1) > 1 && "--dp-size 1 (start a server for each replica)",

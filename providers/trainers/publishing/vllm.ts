@@ -14,7 +14,8 @@ export const reloadingVllm: Connect<Reloading> = Effect.fnUntraced(function* (ad
   const { loraRank, sampling } = settings
   const canPause = yield* api.ifServed("../is_paused", z.object({ is_paused: z.boolean() }))
   const lora = info?.vllm_config.lora_config
-  const adapting = loraRank > 0
+  // Where its settings cannot be read for another reason than that mode, the first adapter will tell.
+  const adapting = loraRank > 0 && (info !== undefined || !canPause)
   const lacks = [
     !canPause && "VLLM_SERVER_DEV_MODE=1",
     adapting && !info?.vllm_env?.VLLM_ALLOW_RUNTIME_LORA_UPDATING && "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1",
