@@ -47,7 +47,7 @@ const settle = Effect.fnUntraced(function* (sources: ReadonlyArray<SettingsSourc
   if (engine === "openai" && (settings.format ?? "hermes") !== "hermes") {
     return yield* new BadInput({ message: "--format: the openai engine's server applies a format of its own." })
   }
-  if (engine !== "local" && engineDevices)
+  if (engine !== "local" && engineDevices && settings.trainer !== "verl")
     return yield* new BadInput({ message: "engineDevices needs --engine local." })
   return engine === "local" ? { ...settings, model } : settings
 })
