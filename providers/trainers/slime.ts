@@ -18,6 +18,9 @@ export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   const { settings, model, training, heldOut, folder, resumes, overrides } = launching
   const { steps, groups, groupSize, miniBatches, placement, maxStaleness } = settings
   const refuse = (message: string) => new BadInput({ message })
+  if (settings.engineUrl || !["local", "sglang"].includes(settings.engine)) {
+    return yield* refuse("--engine: slime samples with SGLang servers that it starts itself.")
+  }
   const refused = REFUSED.find((flag) => flagValue(overrides, flag) !== undefined)
   if (refused) return yield* refuse(`slime's ${refused} does not work with Tiltyard's episodes.`)
   if ((groups * groupSize) % miniBatches !== 0) {

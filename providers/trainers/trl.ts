@@ -12,9 +12,13 @@ const CHECKPOINT_EVERY = 10
 
 export const trl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   const { settings, model, training, heldOut, folder, resumes, overrides } = launching
-  const { steps, groups, groupSize, miniBatches, evaluateEvery, checkpointEvery = CHECKPOINT_EVERY } = settings
+  const { engine, steps, groups, groupSize, miniBatches, evaluateEvery, checkpointEvery = CHECKPOINT_EVERY } = settings
   const refuse = (message: string) => new BadInput({ message })
   if (steps === 0) return yield* refuse("TRL cannot take 0 steps. To score without training, use `tiltyard eval`.")
+  if (!["local", "vllm"].includes(engine)) {
+    return yield* refuse(`--engine: TRL samples with its own model (local) or with vllm, not with ${engine}.`)
+  }
+  if (settings.engineUrl) return yield* refuse("--engine-url: give TRL its own --vllm_server_base_url after `--`.")
   if (flagValue(overrides, "--config") !== undefined) {
     return yield* refuse("TRL reads one --config, and Tiltyard writes it. Give TRL's settings as flags after `--`.")
   }
@@ -42,6 +46,7 @@ export const trl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   const config = {
     tasks: join(folder, tasksFile),
     model_folder: modelFolder,
+    processes,
     resumes,
     held_out_samples: settings.samples,
     held_out_every: evaluateEvery,
@@ -63,6 +68,7 @@ export const trl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
       (most, task) => Math.max(most, task.spec().limits.tokens),
       0,
     ),
+    use_vllm: engine === "vllm",
     vllm_mode: settings.placement === "async" ? "server" : "colocate",
     use_cpu: settings.device === "cpu",
     ...learning(settings),
@@ -116,7 +122,7 @@ function caveatsOf({ settings, given, resumes }: Launching): Array<string> {
     "TRL saves nothing when it is stopped: --resume plays again all steps since its last checkpoint.",
     "TRL takes no images from a rollout_func, so an episode with one stops the run.",
     placement === "async" &&
-      "TRL never samples while it trains, so nothing is stale. With --use_vllm, async puts vLLM in a server of its own.",
+      "TRL never samples while it trains, so nothing is stale. With --engine vllm, async puts vLLM in a server of its own.",
     algorithm === "rloo" && "Under rloo, TRL's advantages are smaller by the factor (groupSize - 1) / groupSize.",
     refills > 0 && "TRL does not replace a group whose rewards are all equal, so refills is ignored.",
     miniBatches > 1 && "TRL's mini-batches split groups, and it does not cap the ratio of a negative advantage at 3.",

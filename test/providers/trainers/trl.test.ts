@@ -96,6 +96,12 @@ describe("its launch", () => {
     expect((await rows(3)).slice(0, 16)).toEqual(await rows(2))
   })
 
+  it("takes vLLM as its engine, and no other server", async () => {
+    const launch = await launchOf(trl, { engine: "vllm", placement: "async" })
+    expect(configOf(launch)).toMatchObject({ use_vllm: true, vllm_mode: "server" })
+    await expect(launchOf(trl, { engine: "sglang" })).rejects.toThrow(/not with sglang/)
+  })
+
   it.each([
     [["--per_device_train_batch_size", "5"], /cannot split a step's 64 episodes/],
     [["--num_processes", "many"], /cannot split/],

@@ -12,6 +12,8 @@ import ray
 import slime
 from huggingface_hub import snapshot_download
 
+SHARED = ("PYTHONPATH", "CUDA_DEVICE_MAX_CONNECTIONS")
+
 
 def main() -> None:
     name, *words = sys.argv[1:]
@@ -29,12 +31,9 @@ def main() -> None:
     def set_url() -> None:
         os.environ["TILTYARD_URL"] = url
 
-    # Megatron's parallel layers refuse to start with more connections.
-    variables = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"} | {
-        key: value
-        for key, value in os.environ.items()
-        if key == "PYTHONPATH" or key.startswith(("NCCL_", "CUDA_DEVICE_"))
-    }
+    # As slime's own scripts do. Megatron checks it here too, with its arguments.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+    variables = {key: value for key, value in os.environ.items() if key in SHARED or key.startswith("NCCL_")}
     ray.init(runtime_env={"env_vars": variables, "worker_process_setup_hook": set_url})
     sys.argv = [str(script), *words]
     runpy.run_path(str(script), run_name="__main__")

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ class Own:
 
     tasks: str
     model_folder: str
+    processes: int = 1
     resumes: bool = False
     top_layers: int | None = None
     held_out_samples: int = 1
@@ -34,6 +36,8 @@ def main() -> None:
         # TRL's defaults are for a GPU, and it refuses them elsewhere.
         parser.set_defaults(bf16=False, activation_checkpointing=False, dataloader_pin_memory=False)
     own, args, model = parser.parse_args_and_config()
+    if args.world_size != own.processes:
+        sys.exit(f"The batch was divided among {own.processes} processes, but {args.world_size} started.")
     name = model.model_name_or_path
     loading = {"revision": model.model_revision, "trust_remote_code": args.trust_remote_code}
     top = _top_layers(AutoConfig.from_pretrained(name, **loading), own.top_layers)
@@ -95,7 +99,8 @@ def _save(trainer: GRPOTrainer, folder: Path, name: str, loading: dict[str, Any]
         return
     if isinstance(trainer.model, PeftModel):
         # The one that trained may be sharded or quantised.
-        base = type(trainer.model.get_base_model()).from_pretrained(name, **loading)
+        architecture: Any = type(trainer.model.get_base_model())
+        base = architecture.from_pretrained(name, **loading)
         merged = PeftModel.from_pretrained(base, partial, torch_device="cpu").merge_and_unload()
         for file in partial.glob("adapter_*"):
             file.unlink()
