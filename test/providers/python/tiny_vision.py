@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import transformers as hf
 from PIL import Image
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 TEMPLATE = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
@@ -30,15 +30,13 @@ EXPERTS = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 
 
 
 def tokenizer_with(tokens, texts):
-    """Bytes, merged where that shortens `texts`. As in Gemma's, a run of line breaks is one token."""
-    core = Tokenizer(models.BPE())
+    """Bytes, and one token for each of `texts`. As in Gemma's, a run of line breaks is one token too."""
+    pieces = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    core = Tokenizer(models.BPE({piece: at for at, piece in enumerate(pieces)}, []))
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
-    special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *tokens.values()]
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(special_tokens=special, initial_alphabet=alphabet, show_progress=False)
-    core.train_from_iterator(texts, trainer)
-    core.add_tokens(["\n" * count for count in range(1, 32)])
+    core.add_special_tokens([*pieces[:3], *tokens.values()])
+    core.add_tokens([*texts, *("\n" * count for count in range(1, 32))])
     return hf.TokenizersBackend(
         tokenizer_object=core, eos_token="<|im_end|>", pad_token="<|endoftext|>", extra_special_tokens=tokens
     )
@@ -146,10 +144,10 @@ def placeholder_of(processor):
 
 @torch.no_grad()
 def plain_logprobs(model, processor, ids, images):
-    """Of each id but the first, from transformers alone, with the ids' own image tokens marked as its processor does."""
+    """Of each id but the first, from transformers alone, with image tokens marked as the processor marks them."""
     inputs = dict(processor(text=[placeholder_of(processor) * len(images)], images=images or None, return_tensors="pt"))
-    inputs["input_ids"] = torch.tensor([ids])
+    inputs["input_ids"] = torch.tensor([ids[:-1]])
     del inputs["attention_mask"]
     for name in {"token_type_ids", "mm_token_type_ids"} & set(inputs):
         inputs[name] = (inputs["input_ids"] == model.config.image_token_id).long()
-    return model(**inputs).logits[0, :-1].log_softmax(-1)[range(len(ids) - 1), ids[1:]].tolist()
+    return model(**inputs).logits[0].log_softmax(-1)[range(len(ids) - 1), ids[1:]].tolist()

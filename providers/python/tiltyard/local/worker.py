@@ -5,6 +5,7 @@ A request is `{id, method, params}`, and its one reply is `{id, result}` or `{id
 
 import queue
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +130,7 @@ class Worker:
 
         def read(row: Json) -> Row:
             media = [Media(**each | {"url": urls[each["url"]]}) for each in row.get("media", [])]
-            made = Row(**row | {"media": media})
+            made = replace(Row(**row), media=media)
             if any(made.mask):
                 self._check_images(made.inputs, made.seen)
             return made
