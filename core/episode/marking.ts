@@ -1,7 +1,7 @@
 /** Takes images past a format, which knows only text: they go in as marks, and come out as spans. */
 import type { Format } from "./formats/format.ts"
 import { type Image, readImage } from "./image.ts"
-import { MEDIA_MARK } from "./media.ts"
+import { mediaMark } from "./media.ts"
 import { type Content, imagesIn, type PromptMessage, type ToolSchema, textOf } from "./messages.ts"
 import type { Placed } from "./vision/vision.ts"
 
@@ -13,7 +13,7 @@ export function encodeWithImages(
 ): Placed {
   const urls = contents.flatMap(imagesIn)
   if (!vision && urls.length > 0) throw new Error("it holds an image, and this model or engine takes only text")
-  const ids = encode(contents.map((content) => textOf(content, () => MEDIA_MARK)))
+  const ids = encode(contents.map((content) => textOf(content, mediaMark)))
   return vision ? vision.place(ids, urls.map(imageAt)) : { ids, media: [] }
 }
 

@@ -10,8 +10,14 @@ export interface Media {
   readonly placeholderIds: ReadonlyArray<number>
 }
 
+let mark: string | undefined
+
 /** Stands for an image in the text that a format is given. No tool or row can know it. */
-export const MEDIA_MARK: string = `media${crypto.randomUUID().replaceAll("-", "")}`
+export function mediaMark(): string {
+  // Not as the module loads, when workerd gives no random values.
+  mark ??= `media${crypto.randomUUID().replaceAll("-", "")}`
+  return mark
+}
 
 /** What a vocabulary encodes that mark as. It is replaced before it reaches a ledger. */
 export const MEDIA_ID = -1

@@ -6,7 +6,7 @@
  */
 import { Tokenizer } from "@huggingface/tokenizers"
 import * as z from "zod"
-import { MEDIA_ID, MEDIA_MARK } from "./media.ts"
+import { MEDIA_ID, mediaMark } from "./media.ts"
 
 /** The contents of a model's `tokenizer.json`, `tokenizer_config.json` and, if it has one, `chat_template.jinja`. */
 export interface TokenizerFiles {
@@ -65,7 +65,7 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
     const ids = Int32Array.from(
       sealed
         .toWellFormed()
-        .split(MEDIA_MARK)
+        .split(mediaMark())
         .flatMap((piece, index) => [
           ...(index > 0 ? [MEDIA_ID] : []),
           ...tokenizer.encode(piece, { add_special_tokens: false }).ids,

@@ -4,7 +4,7 @@ import { join } from "node:path"
 import * as fc from "fast-check"
 import { expect, it } from "vitest"
 import { decodes, readImage } from "../../../core/episode/image.ts"
-import { MEDIA_MARK, withPlaceholders } from "../../../core/episode/media.ts"
+import { mediaMark, withPlaceholders } from "../../../core/episode/media.ts"
 import { FAMILIES, visionOf } from "../../../core/episode/vision/vision.ts"
 import { makeVocabulary } from "../../../core/episode/vocabulary.ts"
 import { readTokenizerFiles, tokenizerFolder } from "../../../providers/engines/tokenizer-files.ts"
@@ -80,7 +80,7 @@ it("writes the ids that each family's processor writes, at every size and beside
     const vocabulary = makeVocabulary(files, [])
     for (const [index, theirs] of real.ids[kind].entries()) {
       const [text, sizes] = cases[index]
-      const { ids, media } = vision.place(vocabulary.encode(text.replaceAll("#", MEDIA_MARK)), sizes.map(image))
+      const { ids, media } = vision.place(vocabulary.encode(text.replaceAll("#", mediaMark())), sizes.map(image))
       const ours = { ids: [...ids], placeholders: withPlaceholders(ids, media) }
       expect(ours, `${kind} ${JSON.stringify([text, sizes])}`).toEqual(theirs)
     }

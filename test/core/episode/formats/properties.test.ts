@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import { chooseFormat } from "../../../../core/episode/formats/index.ts"
-import { MEDIA_ID, MEDIA_MARK } from "../../../../core/episode/media.ts"
+import { MEDIA_ID, mediaMark } from "../../../../core/episode/media.ts"
 import { solutionEngine } from "../../../../core/episode/solution.ts"
 import { observations, playFile } from "../../../support/scripted.ts"
 import { familyOf, onBytes, textOnBytes } from "./models.ts"
@@ -168,7 +168,7 @@ describe.for(CASES)("%s on %s", ([name, template, says]) => {
   })
 
   it("passes an image's mark through a prompt and a result", () => {
-    const marked = `"é"${MEDIA_MARK}\n${MEDIA_MARK}`
+    const marked = `"é"${mediaMark()}\n${mediaMark()}`
     const prompt = format.prompt([{ role: "user", content: marked }], TOOLS)
     for (const ids of [prompt, format.observation([marked], format.stopIds[0], [{ name: "f", arguments: "{}" }])]) {
       expect(ids.filter((id) => id === MEDIA_ID)).toHaveLength(2)
