@@ -2,10 +2,12 @@
 
 export type Value = string | number | boolean | ReadonlyArray<number | string>
 
-/** Text is always quoted, or Hydra would read `1e3` as a number and `a,b` as a sweep. */
+/** Other text is quoted, or Hydra would read `1e3` as a number and `a,b` as a sweep. */
+const PLAIN = /^(?!(null|true|false|inf|nan)$)[a-z/][\w./-]*$/i
+
 function write(value: Value): string {
   if (typeof value === "object") return `[${value.map(write).join(",")}]`
-  if (typeof value !== "string") return String(value)
+  if (typeof value !== "string" || PLAIN.test(value)) return String(value)
   // A backslash escapes only on the way to a quote.
   return `'${value.replace(/(\\*)('|$)/g, (_, slashes, quote) => slashes + slashes + (quote && `\\${quote}`))}'`
 }
