@@ -13,6 +13,8 @@ export const engineFlags: Command["flags"] = {
     help: "The engine's address, with or without /v1; once for each replica",
   },
   format: { takes: "NAME", help: "How the model writes tool calls; by default, as its chat template does" },
+  temperature: { takes: "X", help: "The sampling temperature" },
+  "max-tokens": { takes: "N", help: "The most tokens in one turn" },
 }
 
 export const sandboxFlags: Command["flags"] = {
@@ -37,8 +39,6 @@ export const sharedFlags: Command["flags"] = {
   ...engineFlags,
   ...environmentFlags,
   samples: { takes: "N", help: "Episodes for each task that is evaluated" },
-  temperature: { takes: "X", help: "The sampling temperature" },
-  "max-tokens": { takes: "N", help: "The most tokens in one turn" },
   seed: { takes: "N", help: "Decides the order of tasks and all sampling" },
   out: { takes: "FOLDER", help: "The run's folder; by default a new one under runs/" },
   resume: { help: "Go on with the run at --out, or else with the newest of these tasks under runs/" },

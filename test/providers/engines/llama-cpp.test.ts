@@ -193,7 +193,7 @@ it("stops at our ids, knows its context, refuses images, and ends an interrupted
   )
 })
 
-it("never gives a token another's log-probability, whichever entries are missing", () => {
+it("never gives a token another's log-probability, whichever entries are missing", async () => {
   const tokens = fc.array(fc.record({ id: fc.nat(3), reported: fc.boolean() }), { maxLength: 12 })
   const property = fc.property(tokens, (sampled) => {
     const entries = sampled.flatMap(({ id, reported }, at) => (reported ? { id, prob: 1 / (at + 2) } : []))
@@ -205,5 +205,5 @@ it("never gives a token another's log-probability, whichever entries are missing
       if (entries.length === sampled.length || !Number.isNaN(value)) expect(value).toBe(Math.log(1 / (at + 2)))
     }
   })
-  fc.assert(property, { seed: 1, numRuns: 500 })
+  await fc.assert(property, { seed: 1, numRuns: 500 })
 })
