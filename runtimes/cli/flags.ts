@@ -13,6 +13,9 @@ export const engineFlags: Command["flags"] = {
     help: "The engine's address, with or without /v1; once for each replica",
   },
   format: { takes: "NAME", help: "How the model writes tool calls; by default, as its chat template does" },
+}
+
+export const samplingFlags: Command["flags"] = {
   temperature: { takes: "X", help: "The sampling temperature" },
   "max-tokens": { takes: "N", help: "The most tokens in one turn" },
 }
@@ -37,6 +40,7 @@ export const configFlags: Command["flags"] = {
 /** Those of `train` and `eval`. */
 export const sharedFlags: Command["flags"] = {
   ...engineFlags,
+  ...samplingFlags,
   ...environmentFlags,
   samples: { takes: "N", help: "Episodes for each task that is evaluated" },
   seed: { takes: "N", help: "Decides the order of tasks and all sampling" },

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { serveJob } from "../serve-job.ts"
 import type { Command } from "./command.ts"
-import { configFlags, engineFlags, environmentFlags, jobFromFlags } from "./flags.ts"
+import { configFlags, engineFlags, environmentFlags, jobFromFlags, samplingFlags } from "./flags.ts"
 
 const flags: Command["flags"] = {
   port: { takes: "N", help: "8700 by default; 0 takes any free one" },
@@ -9,6 +9,7 @@ const flags: Command["flags"] = {
   "lease-seconds": { takes: "N", help: "How long a lease or a silent caller lasts; 600 by default" },
   ...engineFlags,
   engine: { takes: "KIND", help: "An engine for callers that do not sample for themselves; none by default" },
+  ...samplingFlags,
   ...environmentFlags,
   seed: { takes: "N", help: "Decides the seeds of episodes that come with none" },
   out: { takes: "FOLDER", help: "Record the trainers' episodes as a run in this folder" },
