@@ -3,6 +3,7 @@
 import { execFile } from "node:child_process"
 import { mkdirSync, writeFileSync } from "node:fs"
 import { delimiter, join } from "node:path"
+import { promisify } from "node:util"
 import * as Effect from "effect/Effect"
 import { Settings } from "../../../../core/run/settings.ts"
 import { pythonPackage } from "../../../../providers/host/python.ts"
@@ -45,11 +46,8 @@ export async function askVerl(script, given, scratch, variables = {}) {
     ...variables,
   }
   const python = await pythonWith("verl")
-  return new Promise((resolve, reject) => {
-    const options = { env, cwd: scratch, maxBuffer: 2 ** 28, timeout: 1_150_000 }
-    const child = execFile(python, [join(import.meta.dirname, script)], options, (error, stdout) =>
-      error ? reject(error) : resolve(JSON.parse(stdout.split("\n").findLast((line) => line.startsWith('{"')))),
-    )
-    child.stdin.end(JSON.stringify(given))
-  })
+  const options = { env, cwd: scratch, maxBuffer: 2 ** 28, timeout: 1_150_000 }
+  const running = promisify(execFile)(python, [join(import.meta.dirname, script)], options)
+  running.child.stdin.end(JSON.stringify(given))
+  return JSON.parse((await running).stdout.split("\n").findLast((line) => line.startsWith('{"')))
 }

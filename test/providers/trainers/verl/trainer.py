@@ -54,7 +54,7 @@ class Idle:
 
 
 def make_trainer(config, engine, on_update=lambda batch: None):
-    """Its `steps` gain the rows of each update, and its `logged` what it would log."""
+    """Its `steps` gain the rows of each update, and its `logged` its figures of validation and staleness."""
 
     def compute_log_prob(batch):
         data = fetch(batch, "prompts", "rollout_log_probs")
@@ -86,7 +86,9 @@ def make_trainer(config, engine, on_update=lambda batch: None):
 
         def _compute_metrics(self, batch, metrics, *args, **kwargs):
             super()._compute_metrics(batch, metrics, *args, **kwargs)
-            self.logged.append({key: float(value) for key, value in metrics.items() if not isinstance(value, dict)})
+            self.logged.append(
+                {key: float(value) for key, value in metrics.items() if "/mean@" in key or "staleness" in key}
+            )
 
     trainer = OnCpu(config)
     trainer.steps, trainer.logged = [], []
