@@ -49,6 +49,13 @@ class Turn:
     top_p: float
     seed: int
 
+    def with_placeholders(self) -> list[int]:
+        """The prompt as an engine takes it that expands each image's placeholder itself."""
+        ids = list(self.prompt_ids)
+        for image in reversed(self.media):
+            ids[image.start : image.start + image.length] = image.placeholder_ids
+        return ids
+
 
 @dataclass(frozen=True)
 class Generation:

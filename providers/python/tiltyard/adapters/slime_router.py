@@ -1,8 +1,6 @@
 """Turns as slime's SGLang router takes them, and images as its trainer does."""
 
 import asyncio
-import base64
-import io
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -71,10 +69,7 @@ class Router:
             raise EngineError(f"slime's router gave no tokens: {str(reply)[:300]}") from error
 
     def _payload(self, turn: Turn, so_far: list[int]) -> dict[str, Any]:
-        ids = turn.prompt_ids + so_far
-        # SGLang expands each image's placeholder itself.
-        for image in reversed(turn.media):
-            ids[image.start : image.start + image.length] = image.placeholder_ids
+        ids = turn.with_placeholders() + so_far
         # The format says where a turn ends.
         own = {key: value for key, value in self.sampling_params.items() if key not in ("stop", "custom_params")}
         sampling = own | {"max_new_tokens": turn.max_tokens - len(so_far), "stop_token_ids": turn.stop_ids}
@@ -106,14 +101,15 @@ class Router:
 
 def train_inputs(processor: Any, sequence: Sequence) -> dict[str, Any]:
     """The processor's tensors for a sequence's images."""
-    from PIL import Image
     from slime.utils.processing_utils import build_processor_kwargs
+
+    from tiltyard.images import open_image
 
     if processor is None:
         raise ValueError("An episode has an image, and slime found no processor in --hf-checkpoint.")
-    files = [io.BytesIO(base64.b64decode(image.url.partition(",")[2])) for image in sequence.media]
+    images = [open_image(image.url) for image in sequence.media]
     text = "".join(processor.tokenizer.decode(image.placeholder_ids) for image in sequence.media)
-    inputs = processor(text=text, **build_processor_kwargs({"images": [Image.open(f).convert("RGB") for f in files]}))
+    inputs = processor(text=text, **build_processor_kwargs({"images": images}))
     ids = sequence.prompt_ids + sequence.response_ids
     spans = Counter(each for image in sequence.media for each in ids[image.start : image.start + image.length])
     [(token, count)] = spans.most_common(1)

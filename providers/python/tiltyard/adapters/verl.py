@@ -1,21 +1,20 @@
 """veRL's agent loop, played by Tiltyard. A fault never counts as a reward, nor moves its group's mean."""
 
 import asyncio
-import io
 import re
 import time
 import uuid
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
-from urllib.request import urlopen
 from weakref import WeakValueDictionary
 
-from PIL import Image, ImageOps
+from PIL import Image
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput
 
 from tiltyard.adapters.verl_ray import stop_trainer
 from tiltyard.client import connect
+from tiltyard.images import open_image
 from tiltyard.protocol import Episode, Generation, Media, Request, ServiceError, Turn
 
 
@@ -137,9 +136,7 @@ class TiltyardAgentLoop(AgentLoopBase):
             )
 
         # veRL collapses an image's span for Qwen's processors alone, and the engines expand it for all.
-        ids = list(turn.prompt_ids)
-        for each in reversed(turn.media):
-            ids[each.start : each.start + each.length] = each.placeholder_ids
+        ids = turn.with_placeholders()
         began = time.monotonic()
         try:
             images = await self._open(turn.media) or None
@@ -173,7 +170,7 @@ class TiltyardAgentLoop(AgentLoopBase):
     async def _open(self, media: list[Media]) -> list[Image.Image]:
         for each in media:
             if each.url not in self._images:
-                self._images[each.url] = await asyncio.to_thread(_decode, each.url)
+                self._images[each.url] = await asyncio.to_thread(open_image, each.url)
         return [self._images[each.url] for each in media]
 
     async def _output(
@@ -209,10 +206,3 @@ def _read(row: dict[str, Any]) -> tuple[str, bool]:
     if not isinstance(info.get("task"), str) or not isinstance(info.get("validation"), bool):
         raise ServiceError("Each row of veRL's dataset needs extra_info.task, a task's id, and extra_info.validation.")
     return info["task"], info["validation"]
-
-
-def _decode(url: str) -> Image.Image:
-    with urlopen(url) as data:
-        image = Image.open(io.BytesIO(data.read()))
-    # The service counted its tokens with the orientation of a JPEG alone.
-    return (ImageOps.exif_transpose(image) if image.format in ("JPEG", "MPO") else image).convert("RGB")

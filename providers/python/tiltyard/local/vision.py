@@ -1,7 +1,5 @@
 """Images for a model's forward pass. The model's own processor makes the pixels, and has the last word on each span."""
 
-import base64
-import io
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -140,11 +138,11 @@ class Vision:
 
 
 def _decode(url: str) -> "Image | None":
-    from PIL import Image, ImageOps
+    from PIL import Image
+
+    from tiltyard.images import open_image
 
     try:
-        image = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
-        # Tiltyard reads the orientation of a JPEG alone.
-        return (ImageOps.exif_transpose(image) if image.format in ("JPEG", "MPO") else image).convert("RGB")
+        return open_image(url)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
