@@ -15,7 +15,7 @@ const guards = [
     "rollout/gate",
     "this.#remove(ticket)\n    this.#admit()",
     "this.#remove(ticket)",
-    TRAINING,
+    "test/core/rollout/gate",
   ],
   [
     "the budget counts spares",

@@ -174,11 +174,12 @@ it("trains each step once on each of its episodes, within every limit and the bo
 
 it("plays the same episodes for a seed at any concurrency, and however often it is stopped", async () => {
   const played = async (given, stops) => {
-    const run = makeRun({ ...given, refills: 1 })
+    const run = makeRun({ ...given, groupSize: 2, refills: 2 })
     await finish(run, stops)
     return run.disk.logs.episodes.toSorted((a, b) => a.id.localeCompare(b.id))
   }
   const plain = await played({ seed: 0, environments: 1 }, [])
+  expect(plain.filter(({ group }) => /\+\d+\.\d+$/.test(group)).length).toBeGreaterThan(4)
   const property = fc.asyncProperty(fc.record(shapes), stops, async (given, stops) => {
     expect(await played(given, stops)).toEqual(plain)
   })
