@@ -3,9 +3,13 @@ import { noSkips } from "./test/support/no-skips.ts"
 
 const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 120_000 }
 
+/** One of the two lanes of `npm test`. The other has the rest. */
+const MODELS = ["test/core/{episode,training}/**/*.test.ts", "test/providers/{engines,trainers}/**/*.test.ts"]
+const lane = process.env.TEST_LANE
+
 export default defineConfig({
   test: {
-    // Some tests run a real model, which wants every core.
+    // Some tests run a real model, and others count all that is in the Docker daemon.
     fileParallelism: false,
     reporters: ["verbose", ...(process.env.CI ? [noSkips] : [])],
     silent: "passed-only",
@@ -14,8 +18,8 @@ export default defineConfig({
         test: {
           ...shared,
           name: "quick",
-          exclude: ["test/long/**"],
-          include: ["test/**/*.test.ts"],
+          exclude: ["test/long/**", ...(lane === "sandboxes" ? MODELS : [])],
+          include: lane === "models" ? MODELS : ["test/**/*.test.ts"],
           testTimeout: 60_000,
         },
       },

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process"
 import { chmodSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
-import { join } from "node:path"
+import { basename, join } from "node:path"
 import { cacheFolder, digestOf } from "../../providers/host/installs.ts"
 import { canStartDocker, startDocker } from "./daemon.ts"
 import { findBusybox, makeNodeImage } from "./image.ts"
@@ -12,10 +12,11 @@ export default async function setup() {
   // A run as another user is handed all this by the run that started it.
   if (process.env.TEST_IMAGE) return undefined
   execFileSync(process.execPath, ["scripts/python.ts", "setup"], { stdio: "inherit" })
-  for (const name of readdirSync(REQUIREMENTS)) if (name.endsWith(".txt")) await pythonWith(name.slice(0, -4))
+  const lane = process.env.TEST_LANE
+  for (const name of lane === "sandboxes" ? [] : readdirSync(REQUIREMENTS)) await pythonWith(basename(name, ".txt"))
   const folder = mkdtempSync(join(tmpdir(), "yard-image-"))
   chmodSync(folder, 0o755)
-  const hasImage = process.platform === "linux" && findBusybox()
+  const hasImage = lane !== "models" && process.platform === "linux" && findBusybox()
   if (hasImage) process.env.TEST_IMAGE = makeNodeImage(join(folder, "root"), process.execPath)
   const docker = hasImage && canStartDocker() ? await startDocker() : undefined
   // No test may reach the user's own daemon.

@@ -1,10 +1,10 @@
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { loadTasks } from "../../../tasks/load.ts"
-import { runtimes } from "../../support/cli.ts"
-import { onPlatform } from "../../support/machine.ts"
-import { colourTask } from "../../support/vision.ts"
-import { askVerl, launch } from "./verl/launch.ts"
+import { loadTasks } from "../../tasks/load.ts"
+import { askVerl, launch } from "../providers/trainers/verl/launch.ts"
+import { runtimes } from "../support/cli.ts"
+import { onPlatform } from "../support/machine.ts"
+import { colourTask } from "../support/vision.ts"
 
 it("a tool's image reaches veRL's engine as one placeholder, and its processor as the tokens that it counts", async () => {
   const { folder, texts } = colourTask(2)
@@ -22,4 +22,4 @@ it("a tool's image reaches veRL's engine as one placeholder, and its processor a
       { score: 1, imageTokens: 6, grid: [[1, 4, 6]], positionAxes: 4 },
     ],
   })
-}, 1_200_000)
+})
