@@ -1,5 +1,5 @@
 /** Reads and checks all that the user gave. Nothing is started or written. */
-import { existsSync } from "node:fs"
+import { existsSync, readdirSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { BadInput } from "../core/errors.ts"
@@ -72,12 +72,19 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, { own, conf
   const stored = { value: manifest.settings, locate: () => join(folder, "run.json") }
   const settings = { ...(yield* settle([stored, ...over])), out: folder }
   const checkpoint = yield* latestCheckpoint(folder)
-  const hasSteps = settings.trainer === "local" && existsSync(join(folder, "steps.jsonl"))
+  const has = (path: string) => existsSync(join(folder, path))
+  // Another trainer would start afresh, and then write over the model.
+  const isLost =
+    settings.trainer === "local"
+      ? has("steps.jsonl") && !checkpoint
+      : has("trainer/model") &&
+        !(
+          has("trainer/checkpoints") &&
+          readdirSync(join(folder, "trainer/checkpoints")).some((name) => /\d$/.test(name))
+        )
   const why =
     whyNotResume(manifest, resuming, taskSet, settings) ??
-    (hasSteps && !checkpoint
-      ? "has lost its checkpoints. To train its model further, give that as --model."
-      : undefined)
+    (isLost ? "has lost its checkpoints. To train its model further, give that as --model." : undefined)
   if (why) return yield* new BadInput({ message: `--resume: ${folder} ${why}` })
   const given = new Set([...(manifest.given ?? []), ...namesIn(over)])
   return { taskSet, settings, given, resumes: { manifest, step: checkpoint?.step } } satisfies Job

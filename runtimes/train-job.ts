@@ -67,6 +67,10 @@ const serveTrainer = Effect.fnUntraced(function* (job: Job) {
   const { folder: run } = yield* RunStore
   const { model, folder, files, command, env, caveats, modelFolder } = yield* planLaunch(job, run)
   for (const caveat of caveats) yield* notify(`With ${settings.trainer}: ${caveat}`)
+  const before = job.resumes?.manifest.settings.trainerArguments ?? []
+  if (before.some((word) => !settings.trainerArguments?.includes(word))) {
+    yield* notify(`Warning: the words after -- replace all of those that the run had: ${before.join(" ")}`)
+  }
   yield* warmStart(job, run)
   const format = yield* formatIn(yield* tokenizerFolder(model), model, settings.format)
   yield* onDisk(() => {
@@ -83,15 +87,17 @@ const serveTrainer = Effect.fnUntraced(function* (job: Job) {
     if (!rewound) {
       rewound = Deferred.makeUnsafe()
       const past = new PastBefore(momentOf(request.step, request.task.split))
-      yield* Deferred.into(
-        onDisk(() => rewind(run, past)),
-        rewound,
+      yield* Effect.uninterruptible(
+        Deferred.into(
+          onDisk(() => rewind(run, past)),
+          rewound,
+        ),
       )
     }
     yield* Deferred.await(rewound)
     return yield* steps.play(request)
   })
-  const service = yield* makeRolloutService({ taskSet, settings, format, play, engine: undefined })
+  const service = yield* makeRolloutService({ taskSet, settings, format, play, engine: undefined, oneTrainer: true })
   const address = yield* listen(service.app, settings.host, 0)
   const url = process.env.TILTYARD_TOKEN ? `${address}/token/${process.env.TILTYARD_TOKEN}` : address
   const [, token] = url.split("/token/")
@@ -102,7 +108,11 @@ const serveTrainer = Effect.fnUntraced(function* (job: Job) {
   yield* Effect.raceFirst(
     runProgram(settings.trainer, command, { PYTHONUNBUFFERED: "1", ...process.env, ...env, TILTYARD_URL: url }, redact),
     Effect.flatMap(service.stopped, (message) => new RunFailed({ message })),
-  ).pipe(Effect.onError(() => notify(`To go on from the trainer's last checkpoint, add --resume --out ${run}`)))
+  ).pipe(
+    // The trainer may have saved its last step, and then no resume plays that again.
+    Effect.onError(() => Effect.ignore(steps.finish(-1))),
+    Effect.onError(() => notify(`To go on from the trainer's last checkpoint, add --resume --out ${run}`)),
+  )
   if (!rewound && !job.resumes && settings.steps > 0) {
     return yield* new RunFailed({ message: `${settings.trainer} ended without asking Tiltyard for an episode.` })
   }
@@ -123,6 +133,15 @@ const trainOutside = Effect.fnUntraced(function* (job: Job) {
 
   const all = new PastBefore(Number.POSITIVE_INFINITY)
   yield* onDisk(() => rewind(store.folder, all))
+  const {
+    episodes,
+    stops: { fault = 0, cancelled = 0 },
+  } = all.counts
+  if (fault * 2 > episodes - cancelled) {
+    return yield* new RunFailed({
+      message: `${fault} of ${episodes - cancelled} episodes were faults. Their causes are above.`,
+    })
+  }
   const summary: TrainSummary = {
     ...{ run: store.folder, model: modelFolder, steps: all.lastStep, updates: all.updates },
     ...{ seconds: ((yield* Clock.currentTimeMillis) - began) / 1000, heldOut: all.heldOut, ...all.counts },

@@ -116,7 +116,7 @@ export const followSteps = Effect.fnUntraced(function* (rollout: Rollout) {
       round.add(episode)
       return episode
     }),
-    /** Call it when the trainer has finished. A step past `steps` that was only begun was never taken. */
+    /** Call it when the trainer has ended. A step past `steps` that was only begun was never taken. */
     finish: (steps: number) =>
       Effect.suspend(() => {
         for (const [moment, { asked, ended }] of rounds) if (ended < asked && moment >= steps + 1) rounds.delete(moment)

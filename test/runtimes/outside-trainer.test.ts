@@ -1,6 +1,6 @@
 /** `tiltyard serve` and `train --trainer`, with the real Python client on a Python that has no PyTorch. */
 import { execFileSync } from "node:child_process"
-import { cpSync, existsSync, readFileSync } from "node:fs"
+import { cpSync, existsSync, mkdirSync, readFileSync } from "node:fs"
 import { connect, createServer } from "node:net"
 import { join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
@@ -111,6 +111,8 @@ it("records a trainer's steps once each, from whichever checkpoint it goes on", 
     /'--help', 'a b'\] at http:\S+\/token\/\[secret\].*--resume --out .*trl exited with code 1/s,
   )
 
+  expect(readLog(join(cwd, "run"), "steps")).toHaveLength(3)
+
   const again = tiltyard([...words, "--resume"], { cwd, env: { STEPS: "2 3 h3", LOOPBACK: "1" } })
   const summary = await summaryOf(again)
   expect((await again).stderr).toContain("'--help', 'a b']")
@@ -124,6 +126,10 @@ it("records a trainer's steps once each, from whichever checkpoint it goes on", 
   expect(readLog(join(run, "abandoned"), "episodes")).toHaveLength(6)
   expect((await tiltyard(["export", "run"], { cwd })).stdout.trim().split("\n")).toHaveLength(10)
   expect(readFileSync(join(run, "run.json"), "utf8")).not.toContain("/token/")
+
+  mkdirSync(join(run, "trainer/model"))
+  const lost = await tiltyard([...words, "--resume"], { cwd })
+  expect(lost).toMatchObject({ code: 2, stderr: expect.stringMatching(/has lost its checkpoints/) })
 })
 
 it.for(["SIGTERM", "SIGKILL"])("leaves no trainer and no sandbox after %s", async (signal) => {
@@ -139,6 +145,8 @@ it("stops a trainer that would go on while its episodes are faults, or that play
   const cwd = project({ mcpServers: { broken: { command: "false" } } })
   const faulty = await tiltyard(TRAIN, { cwd, env: { STEPS: "stubborn" } })
   expect([faulty.code, faulty.stderr]).toEqual([1, expect.stringMatching(/were faults, most often of the environment/)])
+  const brief = await tiltyard([...TRAIN, "--out", "brief"], { cwd, env: { STEPS: "careless" } })
+  expect([brief.code, brief.stderr]).toEqual([1, expect.stringMatching(/1 of 1 episodes were faults/)])
   const idle = await tiltyard(TRAIN, { cwd: project() })
   expect([idle.code, idle.stderr]).toEqual([1, expect.stringMatching(/without asking Tiltyard for an episode/)])
 })

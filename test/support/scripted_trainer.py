@@ -38,6 +38,9 @@ async def main():
             sys.exit(1)
         step = int(re.sub(r"\D", "", word) or 1)
         request = Request(task=tasks["heldOut" if re.match(r"h\d", word) else "train"], group="g", step=step)
+        if word == "careless":
+            await client.play(request, hang)
+            return
         while word == "stubborn":
             await asyncio.gather(*(client.play(request, hang) for _ in range(16)), return_exceptions=True)
         policies = [hang, hang] if word == "hang" else [saying("done"), saying("no")]

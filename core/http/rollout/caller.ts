@@ -9,7 +9,7 @@ import { withoutStrayToken } from "../../episode/vision/stray-token.ts"
 import type { RunFailed } from "../../errors.ts"
 import { waitingFor } from "../../progress.ts"
 import { deriveSeed } from "../../random.ts"
-import { defaultFaultPolicy, watchFaults } from "../../rollout/fault-policy.ts"
+import type { watchFaults } from "../../rollout/fault-policy.ts"
 import type { Request } from "../../rollout/request.ts"
 import { exportEpisode } from "../../run/record.ts"
 import type { Settings } from "../../run/settings.ts"
@@ -28,6 +28,8 @@ export interface Grounds {
   readonly settings: Settings
   readonly engine: TokenEngine | ChatEngine | undefined
   readonly join: ReturnType<typeof makeGroups>
+  /** Gives what judges a new caller's faults. */
+  watch(): ReturnType<typeof watchFaults>
   play(request: Request): Effect.Effect<Episode, RunFailed>
 }
 
@@ -36,10 +38,10 @@ interface Open {
   readonly turns: ReturnType<typeof handBack>
 }
 
-export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join, play }: Grounds) {
+export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join, watch, play }: Grounds) {
   const run = yield* FiberSet.makeRuntime()
   const stopped = yield* Deferred.make<string>()
-  const whyStop = watchFaults(defaultFaultPolicy.window)
+  const whyStop = watch()
   const outbox = new Outbox()
   /** Until the caller has received them. */
   const open = new Map<string, Open>()

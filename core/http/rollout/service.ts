@@ -7,6 +7,7 @@ import * as Result from "effect/Result"
 import type { Context } from "hono"
 import type { Format } from "../../episode/formats/format.ts"
 import { notify } from "../../progress.ts"
+import { defaultFaultPolicy, watchFaults } from "../../rollout/fault-policy.ts"
 import type { TaskSet } from "../../task/task.ts"
 import { check, jsonApp, read, refuse } from "../json-app.ts"
 import { type Caller, type Grounds, makeCaller } from "./caller.ts"
@@ -19,10 +20,12 @@ import { remember } from "./recent.ts"
 const MOST_CALLERS = 4096
 const SAMPLE = "Tiltyard counts 1,024 naïve tokens in 東京."
 
-export interface Serving extends Omit<Grounds, "join"> {
+export interface Serving extends Omit<Grounds, "join" | "watch"> {
   readonly taskSet: TaskSet
   /** The model's. Without it, callers cannot sample. */
   readonly format: Format | undefined
+  /** Whether the callers are one trainer's workers. Their faults are then judged together, as one may get a broken row. */
+  readonly oneTrainer?: boolean
 }
 
 interface Present extends Caller {
@@ -33,7 +36,8 @@ interface Present extends Caller {
 export const makeRolloutService = Effect.fnUntraced(function* (serving: Serving) {
   const { taskSet, settings, engine, format } = serving
   const [fork, run] = [yield* FiberSet.makeRuntime(), yield* FiberSet.makeRuntimePromise()]
-  const grounds = { ...serving, join: makeGroups() }
+  const together = serving.oneTrainer ? watchFaults(defaultFaultPolicy.window) : undefined
+  const grounds = { ...serving, join: makeGroups(), watch: () => together ?? watchFaults(defaultFaultPolicy.window) }
   const tasks = new Map(taskSet.tasks.map((task) => [task.id, task]))
   const callers = new Map<string, Present>()
   const stoppedFor = new Map<string, string>()
