@@ -36,7 +36,7 @@ export const readEpisodes = (folder: string): Stream.Stream<ExportedEpisode, Bad
       Effect.try({
         try: (): ExportedEpisode => {
           number++
-          return fromStored(JSON.parse(line))
+          return line.includes('"image":') ? fromStored(JSON.parse(line)) : JSON.parse(line)
         },
         catch: (error) => new BadInput({ message: `${file}:${number}: this line is damaged: ${describe(error)}` }),
       })
