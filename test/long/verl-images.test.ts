@@ -8,7 +8,7 @@ import { colourTask } from "../support/vision.ts"
 
 it("a tool's image reaches veRL's engine as one placeholder, and its processor as the tokens that it counts", async () => {
   const { folder, texts } = colourTask(2)
-  const [file, model] = [join(folder, "task.json"), join(folder, "model")]
+  const [file, model] = [join(folder, "task.mjs"), join(folder, "model")]
   const training = (await onPlatform(loadTasks(file))).tasks.slice(1, 2)
   const launching = { model, training, folder: join(folder, "trainer"), overrides: ["trainer.use_v1=false"] }
   const { words } = launch({ groups: 1, groupSize: 2 }, launching)
