@@ -4,7 +4,11 @@ import { noSkips } from "./test/support/no-skips.ts"
 const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 120_000 }
 
 /** One of the two lanes of `npm test`. The other has the rest. */
-const MODELS = ["test/core/{episode,training}/**/*.test.ts", "test/providers/{engines,trainers}/**/*.test.ts"]
+const MODELS = [
+  "test/core/{episode,training}/**/*.test.ts",
+  "test/providers/{engines,trainers}/**/*.test.ts",
+  "test/runtimes/run/*.test.ts",
+]
 const lane = process.env.TEST_LANE
 
 export default defineConfig({

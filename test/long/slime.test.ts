@@ -69,7 +69,12 @@ it("reaches the workers of a running Ray cluster, and keeps the token out of its
   const [stand, logs] = [folderWith(), folderWith()]
   symlinkSync(join(checkout(), "slime"), join(stand, "slime"))
   copyFileSync(join(own, "train.py"), join(stand, "train.py"))
-  const local = { RAY_USAGE_STATS_ENABLED: "0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0" }
+  const local = {
+    RAY_AUTH_MODE: "token",
+    RAY_AUTH_TOKEN: crypto.randomUUID(),
+    RAY_USAGE_STATS_ENABLED: "0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0",
+  }
   const node = spawn(python, [join(root, "test/providers/trainers/verl/node.py"), logs], {
     env: { ...process.env, ...local },
     stdio: ["pipe", "pipe", "inherit"],
