@@ -8,6 +8,8 @@ const MODELS = [
   "test/core/{episode,training}/**/*.test.ts",
   "test/providers/{engines,trainers}/**/*.test.ts",
   "test/runtimes/run/*.test.ts",
+  "test/runtimes/{installed,observing,library}.test.ts",
+  "test/tasks/gsm8k.test.ts",
 ]
 const lane = process.env.TEST_LANE
 
