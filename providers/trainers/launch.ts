@@ -34,3 +34,11 @@ export interface Launch {
 
 /** It starts and writes nothing. */
 export type OutsideTrainer = (launching: Launching) => Effect.Effect<Launch, BadInput>
+
+/** A trainer has one limit on a response for all rows. */
+export const longestResponse = ({ training, heldOut }: Launching): number =>
+  [...training, ...heldOut].reduce((most, task) => Math.max(most, task.spec().limits.tokens), 0)
+
+/** The training rows, repeated until they fill a step. */
+export const enoughForAStep = ({ training }: Launching, groups: number): Array<Task> =>
+  Array.from({ length: Math.ceil(groups / training.length) }, () => training).flat()

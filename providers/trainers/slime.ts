@@ -5,7 +5,7 @@ import { BadInput } from "../../core/errors.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import type { Task } from "../../core/task/task.ts"
 import { flagValue } from "./flags.ts"
-import type { Launching, OutsideTrainer } from "./launch.ts"
+import { enoughForAStep, type Launching, longestResponse, type OutsideTrainer } from "./launch.ts"
 
 type Flags = Record<string, string | number | boolean | ReadonlyArray<string>>
 
@@ -15,7 +15,7 @@ const CHECKPOINT_EVERY = 10
 const REFUSED = ["--group-rm", "--reward-key", "--use-rollout-routing-replay"]
 
 export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
-  const { settings, model, training, heldOut, folder, resumes, overrides } = launching
+  const { settings, model, heldOut, folder, resumes, overrides } = launching
   const { steps, groups, groupSize, miniBatches, placement, maxStaleness } = settings
   const refuse = (message: string) => new BadInput({ message })
   if (settings.engineUrl || !["local", "sglang"].includes(settings.engine)) {
@@ -30,7 +30,7 @@ export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   const overlaps = placement === "async" && maxStaleness > 0
   const [checkpoints, modelFolder] = [join(folder, "checkpoints"), join(folder, "model")]
   // slime hands out fewer rows than it was asked for if the file has fewer.
-  const repeats = Array.from({ length: Math.ceil(groups / training.length) }, () => training)
+  const repeats = enoughForAStep(launching, groups)
   const flags: Flags = {
     "custom-generate-function-path": "tiltyard.adapters.slime.generate",
     "custom-reward-post-process-path": "tiltyard.adapters.slime.post_process_rewards",
@@ -52,10 +52,7 @@ export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
     "n-samples-per-prompt": groupSize,
     "num-steps-per-rollout": flagValue(overrides, "--global-batch-size") === undefined && miniBatches,
     "rollout-temperature": settings.sampling.temperature,
-    "rollout-max-response-len": [...training, ...heldOut].reduce(
-      (most, task) => Math.max(most, task.spec().limits.tokens),
-      0,
-    ),
+    "rollout-max-response-len": longestResponse(launching),
     ...(heldOut.length > 0 && {
       "eval-prompt-data": ["held-out", join(folder, "held-out.jsonl")],
       "eval-interval": settings.evaluateEvery ?? Math.max(1, steps),
@@ -72,7 +69,7 @@ export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   )
   return {
     files: {
-      "training.jsonl": rowsOf(repeats.flat()),
+      "training.jsonl": rowsOf(repeats),
       ...(heldOut.length > 0 && { "held-out.jsonl": rowsOf(heldOut) }),
     },
     words: ["-m", "tiltyard.adapters.slime_main", overlaps ? "train_async.py" : "train.py", ...words, ...overrides],

@@ -5,7 +5,7 @@ import { BadInput } from "../../core/errors.ts"
 import { deriveSeed, epochs } from "../../core/random.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import { flagValue, withoutFlag } from "./flags.ts"
-import type { Launching, OutsideTrainer } from "./launch.ts"
+import { type Launching, longestResponse, type OutsideTrainer } from "./launch.ts"
 
 const LOSS_TYPES = { "token-mean": "dapo", "seq-mean-token-mean": "grpo", "seq-mean-token-sum-norm": "dr_grpo" }
 const CHECKPOINT_EVERY = 10
@@ -64,10 +64,7 @@ export const trl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
     per_device_train_batch_size: perDevice,
     gradient_accumulation_steps: share / perDevice,
     temperature: settings.sampling.temperature,
-    max_completion_length: [...training, ...heldOut].reduce(
-      (most, task) => Math.max(most, task.spec().limits.tokens),
-      0,
-    ),
+    max_completion_length: longestResponse(launching),
     use_vllm: engine === "vllm",
     vllm_mode: settings.placement === "async" ? "server" : "colocate",
     use_cpu: settings.device === "cpu",

@@ -6,7 +6,7 @@ import { isLoopback } from "../../core/http/guard.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import type { Task } from "../../core/task/task.ts"
 import { commandLine, type Value, valuesIn } from "./hydra.ts"
-import type { Launching, OutsideTrainer } from "./launch.ts"
+import { enoughForAStep, type Launching, longestResponse, type OutsideTrainer } from "./launch.ts"
 
 const ROLLOUTS: Readonly<Record<string, string>> = { local: "vllm", vllm: "vllm", sglang: "sglang" }
 const ESTIMATORS = { grpo: "grpo", dr_grpo: "grpo", dapo: "grpo", rloo: "rloo" } as const
@@ -23,10 +23,10 @@ const under = (prefix: string, overrides: Overrides): Overrides =>
   Object.fromEntries(Object.entries(overrides).map(([key, value]) => [`${prefix}.${key}`, value]))
 
 /** What others of our settings follow from, once the user's overrides have had their say. */
-function shapeOf({ settings, training, heldOut, overrides }: Launching) {
+function shapeOf(launching: Launching) {
+  const { settings, overrides } = launching
   const theirs = valuesIn(overrides)
   const count = (key: string, ours: number) => (/^\d+$/.test(theirs.get(key) ?? "") ? Number(theirs.get(key)) : ours)
-  const longest = [...training, ...heldOut].reduce((most, task) => Math.max(most, task.spec().limits.tokens), 0)
   const isV1 = theirs.get("trainer.use_v1")?.toLowerCase() !== "false"
   const mode = theirs.get("trainer.v1.trainer_mode") ?? (settings.placement === "async" ? "separate_async" : "sync")
   return {
@@ -37,7 +37,7 @@ function shapeOf({ settings, training, heldOut, overrides }: Launching) {
     steps: count("trainer.total_training_steps", settings.steps),
     groups: count("data.train_batch_size", settings.groups),
     promptTokens: count("data.max_prompt_length", PROMPT_TOKENS),
-    responseTokens: count("data.max_response_length", longest),
+    responseTokens: count("data.max_response_length", longestResponse(launching)),
   }
 }
 
@@ -114,10 +114,10 @@ export const verl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   }
 
   // veRL leaves out what does not fill a step, and wants rows to validate on even when it will not.
-  const copies = Array.from({ length: Math.ceil(groups / training.length) }, () => training)
+  const copies = enoughForAStep(launching, groups)
   return {
     files: {
-      "train.jsonl": rows(copies.flat(), false),
+      "train.jsonl": rows(copies, false),
       "validation.jsonl": rows(measures ? heldOut : training.slice(0, 1), true),
       "agent-loop.yaml": AGENT_LOOP,
     },
