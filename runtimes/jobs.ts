@@ -4,7 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
-import { Pool } from "../core/environment/pool.ts"
+import { Pool, type PoolOptions } from "../core/environment/pool.ts"
 import { Sandboxes } from "../core/environment/sandbox.ts"
 import { Engine } from "../core/episode/engine.ts"
 import { BadInput } from "../core/errors.ts"
@@ -14,10 +14,12 @@ import { requestsFor } from "../core/rollout/request.ts"
 import { rollout } from "../core/rollout/rollout.ts"
 import { evaluate, tasksToEvaluate } from "../core/run/evaluate.ts"
 import { RunStore } from "../core/run/run-store.ts"
+import { Commons, makeCommons } from "../core/tools/commons.ts"
 import { planTraining } from "../core/training/plan.ts"
 import { train } from "../core/training/train.ts"
 import { Trainer } from "../core/training/trainer.ts"
 import { linuxMachine } from "../providers/host/machine.ts"
+import { hostPrograms } from "../providers/host/programs.ts"
 import { chooseTrainable, openEngine } from "./engines.ts"
 import { serveMetrics } from "./metrics.ts"
 import type { Job } from "./prepare-job.ts"
@@ -26,7 +28,7 @@ import { openSandboxes } from "./sandboxes.ts"
 import { exportSpans } from "./spans.ts"
 
 export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: Pick<Job, "taskSet" | "settings">) {
-  const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys)
+  const sandboxes = yield* openSandboxes(settings, taskSet.sandboxKeys, taskSet.codeTools)
   const building = taskSet.sandboxKeys.has("dockerfile") ? taskSet.tasks : []
   const files = building.flatMap((task) =>
     [task.spec().sandbox?.dockerfile ?? []].flat().map((file) => resolve(task.origin.folder, file)),
@@ -38,13 +40,20 @@ export const sandboxesFor = Effect.fnUntraced(function* ({ taskSet, settings }: 
 /** Where nothing finds out how many fit. */
 export const FIXED_ENVIRONMENTS = 32
 
+export const poolOn = Effect.fnUntraced(function* (
+  sandboxes: Sandboxes["Service"],
+  environments: number | undefined,
+  options?: PoolOptions,
+) {
+  const commons = yield* Effect.provideService(Effect.flatMap(hostPrograms, makeCommons), Sandboxes, sandboxes)
+  const under = Context.add(Context.make(Sandboxes, sandboxes), Commons, commons)
+  const pool = yield* Layer.build(Layer.provide(Pool.layer(environments, options), Layer.succeedContext(under)))
+  return Context.merge(pool, under)
+})
+
 export const openPool = Effect.fnUntraced(function* (job: Job, environments: number | undefined) {
   const { settings } = job
-  const sandboxes = yield* sandboxesFor(job)
-  const pool = yield* Layer.build(
-    Layer.provide(Pool.layer(environments, settings), Layer.succeed(Sandboxes, sandboxes)),
-  )
-  return Context.add(pool, Sandboxes, sandboxes)
+  return yield* poolOn(yield* sandboxesFor(job), environments, settings)
 })
 
 /** The pool, and what watches it and the machine. */

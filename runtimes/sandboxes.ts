@@ -52,12 +52,23 @@ const forHostPrograms = Effect.catch(bubblewrapSandboxes, (fault) =>
   ),
 )
 
-/** `asked` has the keys of `sandbox` that the tasks set. */
+/** Runs what the model writes, so it never falls back to plain processes. */
+const forCode = (settings: SandboxSettings, tools: ReadonlyArray<string>) =>
+  Effect.catch(bubblewrapSandboxes, (bubblewrap) =>
+    Effect.mapError(dockerSandboxes(settings), (docker) => {
+      const why = `neither bubblewrap nor Docker works here (${oneLine(bubblewrap)}; ${oneLine(docker)})`
+      const mend = "See `tiltyard doctor`, or pass --sandbox process to run that code unconfined"
+      return new RunFailed({ message: `${tools.join(", ")} runs the model's code, and ${why}. ${mend}.` })
+    }),
+  )
+
+/** `asked` has the keys of `sandbox` that the tasks set, and `codeTools` their tools that run the model's code. */
 export const openSandboxes = Effect.fnUntraced(
-  function* (settings: SandboxSettings, asked: ReadonlySet<string> = new Set()) {
+  function* (settings: SandboxSettings, asked: ReadonlySet<string> = new Set(), codeTools: ReadonlyArray<string> = []) {
     const insideImage = ["withhold", "carry", "workdir"].find((key) => asked.has(key))
     const hasImage = asked.has("image") || asked.has("dockerfile") || settings.image !== undefined
-    const byDefault = hasImage || insideImage ? forImages(settings) : forHostPrograms
+    const withoutImage = codeTools.length > 0 ? forCode(settings, codeTools) : forHostPrograms
+    const byDefault = hasImage || insideImage ? forImages(settings) : withoutImage
     const named =
       settings.sandbox === undefined ? undefined : yield* choose("sandbox", sandboxProviders, settings.sandbox)
     const sandboxes: Sandboxes["Service"] = named ? yield* named.open(settings) : yield* byDefault

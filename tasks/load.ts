@@ -8,18 +8,22 @@ import { FileSystem } from "effect/FileSystem"
 import { BadInput, describe } from "../core/errors.ts"
 import type { Locate } from "../core/problems.ts"
 import { parseRows } from "../core/task/rows.ts"
-import type { TaskFile } from "../core/task/schema.ts"
+import { serverFields, type TaskFile } from "../core/task/schema.ts"
 import { makeTasks } from "../core/task/task.ts"
 import { checkOnDisk } from "./checks.ts"
 import { readDocument, readText } from "./document.ts"
 import { importNamedFunctions } from "./named-functions.ts"
+import { builtins } from "./tools/index.ts"
 
 /** The keys under which a number is a number. */
 const NUMERIC =
   "limits weight seconds arguments inputSchema network stateless shared processes cpus callsPerSecond".split(" ")
 
-const isText = ([first = "", ...rest]: ReadonlyArray<string>): boolean =>
-  ["dataset", "heldOut"].includes(first) ? rest.length > 0 : ![first, ...rest].some((key) => NUMERIC.includes(key))
+function isText([first = "", ...rest]: ReadonlyArray<string>): boolean {
+  if (["dataset", "heldOut"].includes(first)) return rest.length > 0
+  const isOption = first === "mcpServers" && rest[1] !== undefined && !(rest[1] in serverFields)
+  return !isOption && ![first, ...rest].some((key) => NUMERIC.includes(key))
+}
 
 /** `hidden` lists more that no server may see, such as the run's folder. */
 export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile, hidden: ReadonlyArray<string> = []) {
@@ -43,6 +47,7 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
       ),
     variables: process.env,
     locate,
+    builtins,
     readBytes: (path) => readFile(resolve(folder, path)),
     check: (spec) => checkOnDisk(spec, folder),
     readRows: Effect.fnUntraced(

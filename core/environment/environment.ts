@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import { environmentFault, type Fault } from "../errors.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Place, Task } from "../task/task.ts"
+import { builtinsOf } from "../tools/named.ts"
 import { Activity } from "./activity.ts"
 import { adviseOnServices, warnOfOwnFiles } from "./advice.ts"
 import { runCommand } from "./command.ts"
@@ -17,6 +18,7 @@ import { startService } from "./service.ts"
 export interface Environment extends Part {
   /** Fails if the task asked for nothing that needs one. */
   readonly sandbox: Effect.Effect<Sandbox, Fault>
+  readonly hasSandbox: boolean
   readonly place: Place
   readonly servers: ReadonlyMap<string, Server>
   readonly activity: Activity
@@ -39,28 +41,34 @@ function needsSandbox(task: Task, spec: Spec): boolean {
     spec.files !== undefined ||
     Object.keys(spec.services).length > 0 ||
     Object.values(spec.mcpServers).some((server) => server.argv) ||
+    builtinsOf(task.origin, spec).some(({ builtin }) => builtin.runsCode === "environment") ||
     Object.values(spec.hooks).some((hook) => hook?.some((step) => "run" in step)) ||
     spec.evaluators.some((evaluator) => evaluator.argv)
   )
 }
 
-/** The sandbox that a task needs, if any. */
-export function sandboxRequest(task: Task, spec: Spec): SandboxRequest | undefined {
-  const { folder, hidden } = task.origin
-  return needsSandbox(task, spec) ? { ...spec.sandbox, folder, hidden, reusable: isReusable(spec) } : undefined
+export function sandboxFor({ origin: { folder, hidden } }: Task, spec: Spec): SandboxRequest {
+  return { ...spec.sandbox, folder, hidden, reusable: isReusable(spec) }
 }
+
+/** The sandbox that a task needs, if any. */
+export const sandboxRequest = (task: Task, spec: Spec): SandboxRequest | undefined =>
+  needsSandbox(task, spec) ? sandboxFor(task, spec) : undefined
+
+/** Built-in tools belong to a lease, and not to its environment. */
+const serversOf = (spec: Spec) => Object.entries(spec.mcpServers).filter(([, { builtin }]) => !builtin)
 
 /**
  * What an environment is made of. Tasks with equal keys, from one file, can use each other's. Files count unless the
  * task allows reuse, since a server may read them as it starts.
  */
 export function environmentKey(task: Task, spec: Spec): string {
-  const { services, mcpServers, limits, files } = spec
+  const { services, limits, files } = spec
   return JSON.stringify([
     needsSandbox(task, spec),
     spec.sandbox,
     services,
-    mcpServers,
+    serversOf(spec),
     limits.outputBytes,
     isReusable(spec) || files,
   ])
@@ -91,7 +99,7 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
     Effect.flatMap(sandbox, (inside) => startService(name, service, inside, activity, spec.limits.startSeconds)),
   )
   const start = Effect.fnUntraced(function* (name: string, server: Spec["mcpServers"][string]) {
-    if (!server.argv) return yield* connectRemoteServer(name, server.endpoint, spec.limits)
+    if (!server.argv && server.endpoint) return yield* connectRemoteServer(name, server.endpoint, spec.limits)
     const inside = yield* sandbox
     const written = server.endpoint && Number(new URL(server.endpoint.url).port)
     // In the entry of a server that listens, {{PORT}} is a port of its own.
@@ -105,7 +113,7 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
   })
   const servers = new Map(
     yield* Effect.forEach(
-      Object.entries(spec.mcpServers),
+      serversOf(spec),
       ([name, server]) => Effect.map(start(name, server), (started) => [name, started] as const),
       { concurrency: 4 },
     ),
@@ -121,6 +129,7 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
   if (spoiled) yield* warnOfOwnFiles(task.origin)
   return {
     sandbox,
+    hasSandbox: opened !== undefined,
     place,
     servers,
     activity,

@@ -8,6 +8,9 @@ import { suggest } from "../problems.ts"
 import type { ToolImage, ToolResult } from "../task/functions.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Task } from "../task/task.ts"
+import type { BuiltinTool } from "../tools/builtin.ts"
+import type { Commons } from "../tools/commons.ts"
+import { type Actor, type Started, startBuiltins } from "../tools/sessions.ts"
 import type { Environment } from "./environment.ts"
 import { toToolResult } from "./mcp-client.ts"
 import type { Pace } from "./pace.ts"
@@ -29,6 +32,9 @@ export interface Lease {
   readonly over: AbortSignal
   /** The tools that the agent is shown. */
   readonly tools: ReadonlyMap<string, Tool>
+  readonly builtins: ReadonlyArray<Started>
+  /** Those of them that take actions in plain text, in the task's order. */
+  readonly actors: ReadonlyArray<Actor>
   /** Finds any tool, for the task's own hooks and functions. */
   findTool(name: string): Effect.Effect<Tool, Fault>
   /** Where the task's own commands and files go. */
@@ -42,11 +48,15 @@ export const callTool = (lease: Lease, name: string, args: Readonly<Record<strin
 export const makeLease = Effect.fnUntraced(function* (
   task: Task,
   environment: Environment,
-  pace: Pace,
+  { pace, commons }: { readonly pace: Pace; readonly commons: Commons["Service"] },
   onSharedEffect: () => void,
 ): Effect.fn.Return<Lease, Fault, Scope.Scope> {
   const spec = task.spec(environment.place)
-  const all = serverTools(environment, spec, pace, onSharedEffect)
+  const builtins = yield* startBuiltins(task, spec, environment, commons, () => lease)
+  const all = byName([
+    ...serverTools(environment, spec, pace, onSharedEffect),
+    ...builtins.flatMap(({ server, tools }) => tools.map((tool) => owned(server, tool))),
+  ])
   for (const { run, inputSchema, ...tool } of spec.tools?.filter((entry) => typeof entry !== "string") ?? []) {
     if (all.has(tool.name)) return yield* environmentFault(`The task has two tools named "${tool.name}".`)
     const call: Tool["call"] = (args) =>
@@ -76,30 +86,47 @@ export const makeLease = Effect.fnUntraced(function* (
     state: {},
     over: yield* Effect.abortSignal,
     tools: new Map(shown.map((tool) => [tool.name, tool])),
+    builtins,
+    actors: builtins.flatMap(
+      ({ server, name, syntax, act }): Array<Actor> =>
+        syntax && act ? [{ name, syntax, act: (...given) => environment.activity.during(server, act(...given)) }] : [],
+    ),
     findTool,
     workplace: environment.sandbox,
   }
   return lease
 })
 
+const owned = (server: string, { repeatable: _, ...tool }: BuiltinTool, turn = Effect.void): Tool => ({
+  ...tool,
+  home: { server, name: tool.name },
+  turn,
+})
+
 /** A tool keeps its own name unless two servers share it. */
-function serverTools({ servers }: Environment, spec: Spec, pace: Pace, onSharedEffect: () => void): Map<string, Tool> {
-  const offered = [...servers].flatMap(([owner, server]) => server.tools.map((tool) => ({ owner, server, tool })))
-  const byName = Map.groupBy(offered, ({ tool }) => tool.name)
+function byName(tools: ReadonlyArray<Tool>): Map<string, Tool> {
+  const namesakes = Map.groupBy(tools, ({ name }) => name)
   return new Map(
-    offered.map(({ owner, server, tool: { repeatable, ...tool } }) => {
-      const name = byName.get(tool.name)?.length === 1 ? tool.name : `${owner}__${tool.name}`
+    tools.map((tool) => {
+      const name = namesakes.get(tool.name)?.length === 1 ? tool.name : `${tool.home?.server}__${tool.name}`
+      return [name, { ...tool, name }]
+    }),
+  )
+}
+
+function serverTools({ servers }: Environment, spec: Spec, pace: Pace, onSharedEffect: () => void): Array<Tool> {
+  return [...servers].flatMap(([owner, server]) =>
+    server.tools.map((tool) => {
       const { shared, callsPerSecond } = spec.mcpServers[owner] ?? {}
       const call: Tool["call"] = (args) =>
         Effect.suspend(() => {
-          if (shared && !repeatable) onSharedEffect()
+          if (shared && !tool.repeatable) onSharedEffect()
           return server.send({ method: "tools/call", params: { name: tool.name, arguments: args } })
         }).pipe(
           Effect.map(toToolResult),
           Effect.catchTag("Refused", ({ message }) => Effect.succeed({ text: message, isError: true })),
         )
-      const turn = callsPerSecond ? pace(owner, callsPerSecond) : Effect.void
-      return [name, { ...tool, name, home: { server: owner, name: tool.name }, turn, call }]
+      return owned(owner, { ...tool, call }, callsPerSecond ? pace(owner, callsPerSecond) : Effect.void)
     }),
   )
 }

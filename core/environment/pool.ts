@@ -8,11 +8,13 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { environmentFault, type Fault } from "../errors.ts"
 import { notify } from "../progress.ts"
 import type { Origin, Task } from "../task/task.ts"
+import { Commons, makeCommons } from "../tools/commons.ts"
 import { allHold, type Environment, environmentKey, isReusable, provision } from "./environment.ts"
 import { runHook } from "./hooks.ts"
 import { type Lease, makeLease } from "./lease.ts"
@@ -68,7 +70,8 @@ const makePool = Effect.fnUntraced(function* (given: number | undefined, options
   const budget = given ?? CEILING
   const services = yield* Effect.context()
   const slots = yield* Semaphore.make(budget)
-  const pace = makePace()
+  const provided = yield* Effect.serviceOption(Commons)
+  const shared = { pace: makePace(), commons: Option.isSome(provided) ? provided.value : yield* makeCommons() }
   /** Ready or still starting, with the one that has waited longest first. */
   const spares: Array<Entry> = []
   let taken = 0
@@ -182,7 +185,7 @@ const makePool = Effect.fnUntraced(function* (given: number | undefined, options
     )
     entry.untouched = undefined
     const environment = yield* Fiber.join(entry.started)
-    const lease = yield* makeLease(task, environment, pace, onSharedEffect)
+    const lease = yield* makeLease(task, environment, shared, onSharedEffect)
     yield* Effect.addFinalizer(
       Effect.fnUntraced(function* (exit) {
         keep = yield* allHold([

@@ -1,15 +1,16 @@
 /** Answers one tool call. Whatever the agent got wrong comes back as text, so that the episode is still scored. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type { Lease } from "../environment/lease.ts"
+import { withinTime } from "../environment/stopwatch.ts"
 import type { Fault } from "../errors.ts"
 import type { ToolResult } from "../task/functions.ts"
 import { isRounded } from "../task/rows.ts"
 import type { ToolCall } from "./messages.ts"
 
 export interface Answered extends ToolResult {
-  /** What the call took, less any wait for a rate limit. */
+  /** What the call took, less any wait in a queue or for a rate limit. */
   readonly seconds: number
 }
 
@@ -32,13 +33,10 @@ export function answerCall(
   if (!tool) return refuse(`Unknown tool "${call.name}". The tools are: ${[...lease.tools.keys()].join(", ")}.`)
   const args = parseArguments(call.arguments)
   if (!args) return refuse("Malformed call. The arguments must be a JSON object.")
-  const inTime = Effect.timeoutOrElse(tool.call(args), {
-    duration: seconds * 1000,
-    orElse: () => refuse("The call ran out of time."),
-  })
-  return Effect.andThen(tool.turn, Effect.timed(inTime)).pipe(
-    Effect.map(([took, result]) => ({ ...result, seconds: Duration.toSeconds(took) })),
-  )
+  return Effect.map(Effect.andThen(tool.turn, withinTime(seconds, tool.call(args))), ({ result, seconds }) => ({
+    ...Option.getOrElse(result, () => ({ text: "The call ran out of time.", isError: true })),
+    seconds,
+  }))
 }
 
 /** An integer that a float would round, such as an id, keeps its digits when the result is written as JSON again. */

@@ -13,9 +13,9 @@ import { makeTenancies, type Tenancy } from "./tenancies.ts"
 const NewLease = closedObject({ task: z.string().optional(), seconds: Seconds.optional() })
 const Renewal = closedObject({ seconds: Seconds.optional() })
 
-function show({ id, lease, expiresAt }: Tenancy, base: string) {
+function show({ id, lease, bridges, expiresAt }: Tenancy, base: string) {
   const url = `${base}/leases/${id}`
-  const servers = [...lease.environment.servers.keys()].map((name) => {
+  const servers = [...bridges.keys()].map((name) => {
     const at = `${url}/${encodeURIComponent(name)}`
     return [name, { url: `${at}/mcp`, sse: `${at}/sse` }]
   })

@@ -9,6 +9,7 @@ import type { Lease } from "../environment/lease.ts"
 import { Pool } from "../environment/pool.ts"
 import { environmentFault, type Fault } from "../errors.ts"
 import type { Task } from "../task/task.ts"
+import { asServer } from "../tools/as-server.ts"
 import { type Bridge, makeBridge } from "./bridge.ts"
 
 export interface Tenancy {
@@ -47,7 +48,8 @@ export const makeTenancies = Effect.gen(function* () {
 
     const keep = Effect.gen(function* () {
       const lease = yield* pool.lease(task)
-      const bridges = yield* Effect.forEach(lease.environment.servers, ([name, server]) =>
+      const builtins = lease.builtins.map((started) => [started.server, asServer(started)] as const)
+      const bridges = yield* Effect.forEach([...lease.environment.servers, ...builtins], ([name, server]) =>
         Effect.map(makeBridge(lease, name, server), (bridge) => [name, bridge] as const),
       )
       yield* Effect.addFinalizer(() => Effect.sync(() => held.delete(id)))

@@ -20,6 +20,8 @@ export interface ToolResult {
   readonly text: string
   /** In their order. A video is its frames. */
   readonly images?: ReadonlyArray<ToolImage>
+  /** A sound file as a `data:` URL. Clients of the gateway get it, and a model does not. */
+  readonly audio?: string
   readonly isError?: boolean
   /** Ends the episode after this turn, which is then scored. */
   readonly end?: boolean

@@ -1,6 +1,7 @@
 /** The shape of a task file. `Header` holds for the whole file; `Spec` is one task, with its row filled in. */
+import * as Predicate from "effect/Predicate"
 import * as z from "zod"
-import { closedObject } from "../problems.ts"
+import { closedObject, parseOptions } from "../problems.ts"
 import { Evaluator } from "./evaluators/index.ts"
 import { Arguments, Argv, Bytes, Count, Files, functionOf, Seconds, staysInside, Text } from "./fields.ts"
 import type { HookFunction, Row, ToolFunction } from "./functions.ts"
@@ -36,17 +37,16 @@ export const serverFields = {
   shared: z.boolean().default(false),
   callsPerSecond: z.number().positive().optional(),
   type: z.string().optional(),
-  builtin: z.string().optional(),
 }
 
 const LOOPBACK = ["localhost", "127.0.0.1", "0.0.0.0"]
 
-const Server = z.object(serverFields).transform(({ command, args, url, headers, type, builtin, ...rest }, context) => {
+const McpServer = z.object(serverFields).transform(({ command, args, url, headers, type, ...given }, context) => {
+  const rest = { ...given, builtin: undefined }
   const refuse = (message: string, ...path: Array<string>) => {
     context.addIssue({ code: "custom", message, path })
     return z.NEVER
   }
-  if (builtin !== undefined) return refuse(`there is no built-in tool "${builtin}".`, "builtin")
   if (rest.callsPerSecond && !rest.shared) return refuse("is for a server that is `shared`.", "callsPerSecond")
   const argv = command === undefined ? undefined : [command, ...args]
   if (url === undefined) return argv ? { ...rest, argv, endpoint: undefined } : refuse("needs a command or a url.")
@@ -58,6 +58,25 @@ const Server = z.object(serverFields).transform(({ command, args, url, headers, 
   }
   if (!rest.shared) return refuse("episodes on a remote server cannot be isolated. Accept that with `shared: true`.")
   return { ...rest, argv: undefined, endpoint }
+})
+
+/** Whether an entry of `mcpServers` names a built-in tool, or a tool's file. All its other keys are the tool's options. */
+export const isBuiltin = (entry: unknown): entry is Record<string, unknown> =>
+  Predicate.isObject(entry) && ("builtin" in entry || ("file" in entry && !("command" in entry || "url" in entry)))
+
+const BuiltinServer = z
+  .looseObject({ builtin: z.string().min(1).optional(), file: z.string().min(1).optional() })
+  .refine(({ builtin, file }) => !builtin !== !file, "needs either `builtin` or `file`.")
+  .transform(({ builtin, file = "", ...options }) => ({
+    ...{ argv: undefined, endpoint: undefined, env: {}, shared: false, callsPerSecond: undefined },
+    builtin: { name: builtin ?? file, options },
+  }))
+
+/** Not a union, which would report the problems of the shape that was not meant. */
+const Server = z.custom<z.input<typeof McpServer> | z.input<typeof BuiltinServer>>().transform((entry, context) => {
+  const parsed = (isBuiltin(entry) ? BuiltinServer : McpServer).safeParse(entry, parseOptions)
+  for (const issue of parsed.error?.issues ?? []) context.addIssue({ ...issue })
+  return parsed.data ?? z.NEVER
 })
 
 const Service = closedObject({ run: Argv, env: Variables, ready: Argv, user: z.string().min(1).optional() })

@@ -8,12 +8,19 @@ const SHORTEST = 6
 
 export type Redact = (text: string) => string
 
-/** Covers every `${VARIABLE}` that the task read, and any variable or header that is named like a secret. */
+/** Covers every `${VARIABLE}` that the task read, and any variable, header or option that is named like a secret. */
 export function redactor(spec: Spec, variables: ReadonlyMap<string, string>): Redact {
-  const pasted = [...Object.values(spec.mcpServers), ...Object.values(spec.services)]
-    .flatMap((server) => Object.entries({ ...server.env, ...("endpoint" in server ? server.endpoint?.headers : {}) }))
-    .filter(([name]) => SECRET_NAME.test(name))
-    .map(([, value]) => value.replace(/^(Bearer|Basic) /i, ""))
+  const pasted = [
+    ...Object.values(spec.mcpServers).flatMap(({ env, endpoint, builtin }) => [
+      env,
+      endpoint?.headers,
+      builtin?.options,
+    ]),
+    ...Object.values(spec.services).map(({ env }) => env),
+  ]
+    .flatMap((values) => Object.entries(values ?? {}))
+    .flatMap(([name, value]) => (SECRET_NAME.test(name) && typeof value === "string" ? [value] : []))
+    .map((value) => value.replace(/^(Bearer|Basic) /i, ""))
   const secrets = [...variables.values(), ...pasted]
     .filter((secret) => secret.length >= SHORTEST)
     .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret)])

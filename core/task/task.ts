@@ -4,9 +4,11 @@ import * as Predicate from "effect/Predicate"
 import { BadInput, describe } from "../errors.ts"
 import { explain, type Locate, type Problem, parseOptions, problemsOf } from "../problems.ts"
 import { notify } from "../progress.ts"
+import type { Builtin } from "../tools/builtin.ts"
+import { builtinsOf, problemsWithBuiltins } from "../tools/named.ts"
 import type { Row } from "./functions.ts"
 import { holdOut, type SourcedRow } from "./rows.ts"
-import { Header, headerKeys, Spec, serverFields } from "./schema.ts"
+import { Header, headerKeys, isBuiltin, Spec, serverFields } from "./schema.ts"
 import { type Redact, redactor } from "./secrets.ts"
 import { fill, type Variables } from "./template.ts"
 
@@ -36,6 +38,7 @@ export interface Origin {
   readonly usesWorkdir: boolean
   readonly usesPort: boolean
   readonly readBytes?: Source["readBytes"]
+  readonly builtins?: Source["builtins"]
 }
 
 export interface TaskSet {
@@ -45,6 +48,8 @@ export interface TaskSet {
   readonly sharedServers: ReadonlyArray<string>
   /** The keys of `sandbox` that any of its tasks sets. */
   readonly sandboxKeys: ReadonlySet<string>
+  /** The names of its built-in tools that run the model's code. */
+  readonly codeTools: ReadonlyArray<string>
   /** The file's keys as they were written, with no row or variable filled in. */
   readonly template: Readonly<Record<string, unknown>>
 }
@@ -60,6 +65,8 @@ export interface Source {
   readonly locate?: Locate
   readRows?(path: string): Effect.Effect<ReadonlyArray<SourcedRow>, BadInput>
   readonly readBytes?: ((path: string) => Promise<Uint8Array>) | undefined
+  /** By name, and the tools of the user's own by the path that the task gives. */
+  readonly builtins?: Readonly<Record<string, Builtin>> | undefined
   /** Checks that need the file system. */
   check?(spec: Spec): ReadonlyArray<Problem>
 }
@@ -103,8 +110,10 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
   }
 
   const uses = (field: string) => new RegExp(`\\{\\{\\s*${field}\\s*\\}\\}`).test(JSON.stringify(template))
-  const ofEvaluators = new Set<string>()
-  const origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT"), readBytes: source.readBytes }
+  const unseen = new Set<string>()
+  const { readBytes, builtins } = source
+  const origin = { folder, hidden, usesWorkdir: uses("workdir"), usesPort: uses("PORT"), readBytes, builtins }
+  const codeTools = new Set<string>()
   const sandboxKeys = new Set<string>()
   const tasks: Array<Task> = []
   const sharedServers = new Set<string>()
@@ -116,13 +125,17 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
     })
     if (filled.problems.length > 0) return yield* refuse(filled.problems, sourced)
     if (!result.success) return yield* refuse(problemsOf(result.error.issues), sourced)
-    const problems = source.check?.(result.data) ?? []
+    const problems = [...problemsWithBuiltins(origin, result.data), ...(source.check?.(result.data) ?? [])]
     if (problems.length > 0) return yield* refuse(problems, sourced)
     for (const [server, { shared }] of Object.entries(result.data.mcpServers)) if (shared) sharedServers.add(server)
     for (const key of Object.keys(result.data.sandbox ?? {})) sandboxKeys.add(key)
+    for (const { name, builtin, options } of builtinsOf(origin, result.data)) {
+      if (builtin.runsCode) codeTools.add(name)
+      for (const path of builtin.hidden?.(builtin.Options.parse(options)) ?? []) unseen.add(path)
+    }
     for (const { files, argv = [] } of result.data.evaluators) {
-      if (typeof files === "string") ofEvaluators.add(files)
-      for (const word of argv) if (word.startsWith(`${folder}/`)) ofEvaluators.add(word)
+      if (typeof files === "string") unseen.add(files)
+      for (const word of argv) if (word.startsWith(`${folder}/`)) unseen.add(word)
     }
     tasks.push({
       id: dataset || apart.length > 0 ? `${name}/${index}` : name,
@@ -138,15 +151,22 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
       },
     })
   }
-  origin.hidden = [...hidden, ...(source.condense?.([...ofEvaluators]) ?? ofEvaluators)]
+  origin.hidden = [...hidden, ...(source.condense?.([...unseen]) ?? unseen)]
   yield* Effect.forEach(foreignKeys(file.mcpServers), (problem) => notify(explain([problem], locate)))
-  return { name, tasks, sharedServers: [...sharedServers], sandboxKeys, template } satisfies TaskSet
+  return {
+    name,
+    tasks,
+    sharedServers: [...sharedServers],
+    sandboxKeys,
+    codeTools: [...codeTools],
+    template,
+  } satisfies TaskSet
 })
 
 /** Settings pasted from another MCP client bring keys of its own. */
 function foreignKeys(servers: unknown): Array<Problem> {
   return Object.entries(Predicate.isObject(servers) ? servers : {}).flatMap(([name, server]) =>
-    Object.keys(Predicate.isObject(server) ? server : {})
+    Object.keys(Predicate.isObject(server) && !isBuiltin(server) ? server : {})
       .filter((key) => !(key in serverFields))
       .map((key) => ({ path: ["mcpServers", name, key], message: `ignoring "${key}" of server "${name}".` })),
   )

@@ -23,6 +23,8 @@ const present = {
   llama: () => works("llama-server", "--version"),
   git: () => works("git", "rev-parse", "HEAD"),
   gsm8k: () => existsSync(gsm8k),
+  chromium: () => works("chromium", "--version"),
+  verltool: () => process.env.VERLTOOL_PYTHON,
   slime: () => process.env.SLIME_PYTHON,
 }
 
