@@ -9,8 +9,8 @@ export interface Flag {
   /** What its value is called in the help. A flag with none is a switch. */
   readonly takes?: string
   readonly help: string
-  /** Given again, it adds a value, after a comma. */
-  readonly repeats?: boolean
+  /** Given again, it adds a value, after this text. */
+  readonly repeats?: string
   /** Its setting's name, if that is not its own. */
   readonly sets?: string
 }
@@ -24,6 +24,8 @@ export interface Command {
   readonly flags: Readonly<Record<string, Flag>>
   /** The flag that names a program, to which the words after `--` go. */
   readonly passesTo?: string
+  /** Turns another program's way of writing flags into ours. */
+  respell?(words: ReadonlyArray<string>): Array<string>
   run(
     argument: string | undefined,
     flags: Values,
@@ -35,7 +37,8 @@ export interface Command {
 /** Writes a line of results to standard output. */
 export type Print = (line: string) => Effect.Effect<void, RunFailed>
 
-export const readWords = Effect.fnUntraced(function* (name: string, command: Command, args: Array<string>) {
+export const readWords = Effect.fnUntraced(function* (name: string, command: Command, given: Array<string>) {
+  const args = command.respell?.(given) ?? given
   const refuse = (message: string) => new BadInput({ message: `${message} See \`tiltyard ${name} --help\`.` })
   const { flags } = command
   const options = Object.fromEntries(
@@ -50,7 +53,7 @@ export const readWords = Effect.fnUntraced(function* (name: string, command: Com
     if (flag.takes && (!token.value || token.value.startsWith("--")))
       return yield* refuse(`${token.rawName} needs a value.`)
     if (!flag.takes && token.value !== undefined) return yield* refuse(`${token.rawName} takes no value.`)
-    const before = flag.repeats && values[token.name] ? `${values[token.name]},` : ""
+    const before = flag.repeats && values[token.name] ? values[token.name] + flag.repeats : ""
     values[token.name] = before + (token.value ?? "true")
   }
   const words = tokens.filter((token) => token.kind === "positional")
@@ -67,7 +70,7 @@ export const readWords = Effect.fnUntraced(function* (name: string, command: Com
 
 export function helpFor(name: string, { argument, summary, flags }: Command): string {
   const lines = Object.entries(flags).map(
-    ([flag, { takes = "", help }]) => `  ${`--${flag} ${takes}`.padEnd(24)}${help}`,
+    ([flag, { takes = "", help }]) => `  ${`--${flag} ${takes}`.padEnd(22)}  ${help}`,
   )
   return [`tiltyard ${name} ${argument}`, "", summary, "", ...lines].join("\n")
 }

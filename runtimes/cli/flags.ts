@@ -9,7 +9,7 @@ export const engineFlags: Command["flags"] = {
   engine: { takes: "KIND", help: "local (the default), vllm or sglang; without training, also llama.cpp or openai" },
   "engine-url": {
     takes: "URL",
-    repeats: true,
+    repeats: ",",
     help: "The engine's address, with or without /v1; once for each replica",
   },
   format: { takes: "NAME", help: "How the model writes tool calls; by default, as its chat template does" },
