@@ -34,12 +34,13 @@ export function runEpisode<E>(
   { pool, engine, stages, policy, cancelled, record }: Means<E>,
   onAdmitted: Effect.Effect<unknown>,
 ): Effect.Effect<Episode, E> {
-  const { id, task, group, step } = request
+  const { id, task, group, step, onlooker } = request
   const retried: Array<EpisodeFault> = []
   let transcript = new Transcript()
   let changedShared = false
   const onSharedEffect = () => {
     changedShared = true
+    onlooker?.onSharedEffect()
   }
 
   const attempt = Effect.fnUntraced(function* (passage: Passage) {
@@ -48,9 +49,11 @@ export function runEpisode<E>(
     if (request.notBefore) yield* passage.forWeights(request.notBefore)
     const played = Effect.gen(function* () {
       const chosen = request.engine?.(lease) ?? (yield* engine.forEpisode ?? Effect.succeed(engine))
-      return yield* play(lease, { ...request, engine: within(chosen, request) }, transcript, passage)
+      const meter = onlooker?.follow(transcript, passage) ?? passage
+      return yield* play(lease, { ...request, engine: within(chosen, request) }, transcript, meter)
     })
     const stop = yield* passage.inStage("run", Effect.scoped(played))
+    if (onlooker) return yield* Effect.as(lease.environment.check, { ...CANCELLED, stop })
     const { messages, answer } = transcript
     const scored = yield* passage.inStage("evaluate", score({ lease, messages, answer }))
     return { ...scored, stop, fault: null } satisfies Outcome
@@ -62,7 +65,7 @@ export function runEpisode<E>(
     const result = yield* Effect.result(attempt(passage))
     if (Result.isSuccess(result)) return result.success
     const fault = { by: result.failure.by, message: task.redact(result.failure.message) }
-    const delay = retryDelay(policy, retried.length, changedShared)
+    const delay = onlooker?.hasPassedOn() ? undefined : retryDelay(policy, retried.length, changedShared)
     if (delay === undefined) return { reward: null, verdicts: [], stop: "fault", fault }
     retried.push(fault)
     return yield* Effect.as(Effect.sleep(delay), undefined)
@@ -80,7 +83,7 @@ export function runEpisode<E>(
     const { messages, toolErrors } = transcript
     const ended = { ...outcome, retried, toolErrors, messages, sequences: transcript.sequences() }
     const episode: Episode = { id, task: task.id, group, step, split: task.split, ...ended }
-    return Effect.as(record(episode), episode)
+    return Effect.as(onlooker ? Effect.void : record(episode), episode)
   }
   const whole = traced("episode", { id, task: task.id, step }, attempts, (outcome) => ({
     stop: outcome.stop,

@@ -1,9 +1,20 @@
 /** What a caller asks of the rollout: one episode. */
 import type * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
+import type { Meter, Transcript } from "../episode/agent-loop.ts"
 import type { ChatEngine, Sampling, TokenEngine } from "../episode/engine.ts"
 import { deriveSeed } from "../random.ts"
 import type { Task } from "../task/task.ts"
+
+/** Someone who is shown an episode as it goes. */
+export interface Onlooker {
+  /** Is given each attempt's transcript while that is empty, and looks at it again in the waits of the meter that it gives. */
+  follow(transcript: Transcript, meter: Meter): Meter
+  /** What has been passed on cannot be taken back, so no other attempt follows it. */
+  hasPassedOn(): boolean
+  /** Hears of each call that may have changed a shared server, before it is sent. */
+  onSharedEffect(): void
+}
 
 export interface Request {
   readonly id: string
@@ -25,6 +36,8 @@ export interface Request {
   readonly rank?: number
   /** Its task may be broken, so another fault is no sign that all is. */
   readonly faultedBefore?: boolean
+  /** The episode is played for this onlooker alone: no evaluator runs, its reward is `null`, and it is not recorded. */
+  readonly onlooker?: Onlooker
 }
 
 export interface Round {

@@ -16,6 +16,8 @@ export interface Format {
   readonly vision?: Vision
   /** Ends where the policy starts to write. */
   prompt(messages: ReadonlyArray<PromptMessage>, tools: ReadonlyArray<ToolSchema>): Int32Array
+  /** For a prompt that its caller has put through the chat template: every control token's spelling is that token. */
+  encodePrompt?(text: string): Int32Array
   /** Reads one sampled turn. It never fails: what cannot be read is a malformed call. */
   parse(ids: Int32Array, tools?: ReadonlyArray<ToolSchema>): Parsed
   /** All that stands between a turn that ended on `stopId` and the next, with one result a call. */

@@ -51,6 +51,8 @@ export function formatOf({ vocabulary, render, delimiters }: Frame, syntax: Synt
       return ids
     },
 
+    encodePrompt: vocabulary.encode,
+
     parse(ids, tools) {
       const stop = stops.get(ids.at(-1) ?? -1) ?? ""
       const { content, reasoning, calls } = syntax.read(decodeSealed(stop ? ids.subarray(0, -1) : ids), stop, tools)
