@@ -1,10 +1,11 @@
-/** `serve`: the gateway and the rollout service, on one pool. */
+/** `serve`: the gateway, the rollout service and the agent endpoint, on one pool. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { TakesRequests } from "../core/environment/mcp-client.ts"
 import { Pool } from "../core/environment/pool.ts"
 import { Engine } from "../core/episode/engine.ts"
 import { RunFailed } from "../core/errors.ts"
+import { makeAgentEndpoint } from "../core/http/agent/endpoint.ts"
 import { makeGateway } from "../core/http/gateway.ts"
 import { noEngine } from "../core/http/rollout/handed-back.ts"
 import { makeRolloutService } from "../core/http/rollout/service.ts"
@@ -50,7 +51,8 @@ const openService = Effect.fnUntraced(function* (job: Job, wanted: Wanted) {
     Engine,
     engine ?? noEngine,
   )
-  return yield* makeRolloutService({ taskSet, settings, engine, format: format || undefined, play })
+  const { app } = yield* makeRolloutService({ taskSet, settings, engine, format: format || undefined, play })
+  return { service: app, agent: yield* makeAgentEndpoint({ taskSet, settings, engine, play }) }
 })
 
 /** Gives the address, once the first environment has started. It serves for as long as the scope lasts. */
@@ -59,8 +61,11 @@ export const serveJob = Effect.fnUntraced(function* (job: Job, wanted: Wanted) {
   const pool = yield* Effect.provideService(openPool(job, environments), TakesRequests, true)
   const services = Context.add(pool, Machine, linuxMachine() ?? Machine.defaultValue())
   const gateway = yield* Effect.provideContext(makeGateway(job.taskSet, leaseSeconds), services)
-  const { app } = yield* Effect.provideContext(openService(job, wanted), services)
-  const url = yield* listen(gateway.route("/", app), host, port)
+  const { service, agent } = yield* Effect.provideContext(openService(job, wanted), services)
+  const others = gateway.route("/", service)
+  // Not mounted as one app, since the agent endpoint's errors have another shape.
+  const all = agent.all("*", ({ req, env }) => others.fetch(req.raw, env))
+  const url = yield* listen(all, host, port)
   yield* Effect.forEach(job.taskSet.tasks.slice(0, 1), (task) =>
     Effect.mapError(
       Context.get(pool, Pool).warmUp(task),

@@ -7,7 +7,7 @@ import { describe, Fault } from "../errors.ts"
 import { parseOptions, problemsOf } from "../problems.ts"
 import type { Guarded } from "./guard.ts"
 
-const MOST_BYTES = 16 * 2 ** 20
+export const MOST_BYTES = 16 * 2 ** 20
 
 export function refuse(status: 400 | 404 | 409 | 413 | 429, message: string): never {
   throw new HTTPException(status, { message })
