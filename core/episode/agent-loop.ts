@@ -1,13 +1,14 @@
 /** The one agent loop: a turn, its calls in parallel, their observations, until an answer or a limit. */
 import * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
-import type { Fault } from "../errors.ts"
+import { environmentFault, type Fault } from "../errors.ts"
 import { withImageFiles } from "../task/prompt-images.ts"
+import { makeActing } from "./actions/acting.ts"
 import { converse } from "./conversation.ts"
 import type { ChatEngine, Sampling, TokenEngine } from "./engine.ts"
-import type { Stop } from "./episode.ts"
+import type { StepReward, Stop } from "./episode.ts"
 import type { Sequence } from "./ledger.ts"
-import type { Message, Observation } from "./messages.ts"
+import type { Message, Observation, ToolCall } from "./messages.ts"
 import { makeObserver } from "./observations.ts"
 import { answerCall } from "./tool-calls.ts"
 
@@ -18,6 +19,7 @@ export class Transcript {
   /** Only ever text that the policy sampled. */
   answer = ""
   toolErrors = 0
+  readonly stepRewards: Array<StepReward> = []
 }
 
 export interface Player {
@@ -36,42 +38,35 @@ export interface Meter {
   onTokens(count: number): void
 }
 
+/** Trainers hold rewards as 32-bit floats. */
+const isReward = (value: unknown) => typeof value === "number" && Number.isFinite(Math.fround(value))
+
 export const play = Effect.fnUntraced(function* (
   lease: Lease,
   { engine, sampling, seed, tokens: most = Number.POSITIVE_INFINITY }: Player,
   transcript: Transcript,
   meter: Meter,
 ): Effect.fn.Return<Stop, Fault> {
-  const { limits } = lease.spec
+  const { limits, actions } = lease.spec
   const instruction = yield* withImageFiles(lease.spec.instruction, lease.task.origin)
   const tools = [...lease.tools.values()]
   transcript.messages.push(...instruction)
   const conversation = yield* converse(engine, {
     instruction,
     tools,
+    actions,
     sampling,
     seed,
     tokens: Math.min(limits.tokens, most),
   })
   transcript.sequences = conversation.sequences
-  const observe = makeObserver(limits, lease.task.redact, engine.kind === "chat" ? {} : engine.format.vision)
+  const sight = engine.kind === "chat" ? {} : engine.format.vision
+  const observe = makeObserver(limits, lease.task.redact, sight)
   const advice = engine.kind === "chat" ? undefined : engine.format.advice
+  const acting = actions && (yield* makeActing(lease, actions, instruction, sight))
 
-  // Only the agent's calls use its time: a busy engine is not its doing.
-  let secondsLeft = limits.seconds
-  let observations: Array<Observation> = []
-  for (let turns = 0; turns < limits.turns; turns++) {
-    const turn = yield* meter.atEngine(conversation.next(observations))
-    if (turn === null) return "token_limit"
-    meter.onTokens(turn.tokens)
-    const { content, tool_calls: calls = [] } = turn.reply
-    transcript.messages.push(turn.reply)
-    transcript.answer = content.trim()
-    if (turn.cutShort) return "token_limit"
-    if (calls.length === 0) return "answered"
-
+  const answerCalls = Effect.fnUntraced(function* (calls: ReadonlyArray<ToolCall>, seconds: number) {
     const tool = calls.map((call) => call.function.name).find((name) => lease.tools.has(name)) ?? "unknown"
-    const seconds = Math.min(limits.toolSeconds, secondsLeft)
     const answering = Effect.forEach(
       calls,
       (call, position) =>
@@ -79,10 +74,48 @@ export const play = Effect.fnUntraced(function* (
       { concurrency: "unbounded" },
     )
     const results = yield* meter.atTools(tool, answering)
-    observations = yield* Effect.forEach(results, (result) =>
-      Effect.map(observe(result), (content): Observation => ({ role: "tool", tool_call_id: result.call.id, content })),
+    return yield* Effect.forEach(results, (result) =>
+      Effect.map(observe(result), (content) => ({ ...result, content })),
     )
-    transcript.messages.push(...observations)
+  })
+
+  // Only the agent's calls use its time: a busy engine is not its doing.
+  let secondsLeft = limits.seconds
+  const said: Array<string> = []
+  for (let turns = 1; turns <= limits.turns; turns++) {
+    const turnsLeft = limits.turns - turns
+    const turn = yield* meter.atEngine(conversation.next(acting?.stopsAt(turnsLeft)))
+    if (turn === null) return "token_limit"
+    meter.onTokens(turn.tokens)
+    const { reply, action } = turn
+    const { content, tool_calls: calls = [] } = reply
+    said.push(content)
+    transcript.messages.push(reply)
+    transcript.answer = (acting?.answerIn(said) ?? content).trim()
+    if (turn.cutShort) return "token_limit"
+
+    const seconds = Math.min(limits.toolSeconds, secondsLeft)
+    let results: Effect.Success<ReturnType<typeof answerCalls>>
+    if (acting && action !== undefined) {
+      if (!acting.runsAt(turnsLeft)) return "turn_limit"
+      const { tool, run } = yield* acting.take(action, turnsLeft, seconds)
+      const call: ToolCall = { id: `call_${turns}_0`, type: "function", function: { name: tool, arguments: "{}" } }
+      transcript.messages.splice(-1, 1, { ...reply, tool_calls: [call] })
+      results = [{ ...(yield* meter.atTools(tool || "unknown", run)), call }]
+    } else if (calls.length > 0) results = yield* answerCalls(calls, seconds)
+    else return "answered"
+
+    const observations = results.map(
+      ({ call, content }): Observation => ({ role: "tool", tool_call_id: call.id, content }),
+    )
+    transcript.messages.push(...(yield* conversation.show(observations)))
+    for (const { call, reward = null } of results) {
+      if (reward === null) continue
+      const tool = call.function.name
+      if (!isReward(reward))
+        return yield* environmentFault(`The tool "${tool}" gave a reward that is no finite number.`)
+      transcript.stepRewards.push({ turn: turns, tool, reward })
+    }
     transcript.toolErrors += results.filter(({ isError }) => isError).length
 
     if (results.some(({ end }) => end)) return "tool_ended"

@@ -2,16 +2,20 @@
 import * as Effect from "effect/Effect"
 import { describe, engineFault, type Fault } from "../errors.ts"
 import { deriveSeed } from "../random.ts"
+import type { Actions } from "../task/actions.ts"
+import { endOfStop, firstOf } from "./actions/stops.ts"
+import { cutText } from "./actions/truncation.ts"
 import type { ChatEngine, Generation, Sampling, TokenEngine } from "./engine.ts"
-import type { Parsed } from "./formats/format.ts"
 import { Ledger, type Sequence } from "./ledger.ts"
-import { encodeWithImages, promptWithImages } from "./marking.ts"
 import type { Message, Observation, PromptMessage, Reply, ToolSchema } from "./messages.ts"
+import { inActions, inCalls } from "./speech.ts"
 import type { Placed } from "./vision/vision.ts"
 
 export interface Opening {
   readonly instruction: ReadonlyArray<PromptMessage>
   readonly tools: ReadonlyArray<ToolSchema>
+  /** With these, the policy is shown no `tools`. */
+  readonly actions?: Actions | undefined
   readonly sampling: Sampling
   readonly seed: number
   /** The most tokens after the prompt, observations included. */
@@ -20,38 +24,49 @@ export interface Opening {
 
 export interface Turn {
   readonly reply: Reply
+  /** Its text up to the end of the stop string that ended it, if one did. */
+  readonly action?: string | undefined
   readonly cutShort: boolean
   /** How many were sampled. */
   readonly tokens: number
 }
 
 export interface Conversation {
-  /** Shows the policy what its last calls returned. Gives `null` when no room is left for a turn. */
-  next(observations: ReadonlyArray<Observation>): Effect.Effect<Turn | null, Fault>
+  /** Gives `null` when no room is left for a turn. */
+  next(stops?: ReadonlyArray<string>): Effect.Effect<Turn | null, Fault>
+  /** Takes what the last turn's calls returned, and gives it as the policy will see it before its next. */
+  show(observations: ReadonlyArray<Observation>): Effect.Effect<ReadonlyArray<Observation>, Fault>
   sequences(): Array<Sequence>
 }
 
 export const converse = (engine: TokenEngine | ChatEngine, opening: Opening): Effect.Effect<Conversation, Fault> =>
   engine.kind === "tokens" ? inTokens(engine, opening) : Effect.sync(() => inMessages(engine, opening))
 
-const encoding = (encode: () => Placed) =>
+const NOTHING: Placed = { ids: new Int32Array(), media: [] }
+
+const encoding = <A>(encode: () => A) =>
   Effect.try({ try: encode, catch: (error) => engineFault(`The conversation cannot be encoded: ${describe(error)}`) })
 
 const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Opening) {
   const { format } = engine
   // A policy that samples an image's token ends its episode there, so no prompt ever holds one without its image.
   const stopIds = [...format.stopIds, ...(format.vision?.reserved ?? [])]
-  const prompt = yield* encoding(() => promptWithImages(format, opening.instruction, opening.tools))
+  const { actions, tools } = opening
+  const speech = yield* encoding(() => (actions ? inActions(format, actions) : inCalls(format, tools)))
+  const prompt = yield* encoding(() => speech.prompt(opening.instruction))
   const ledger = new Ledger(prompt.ids, prompt.media)
   let turn = 0
-  let lastId = -1
-  let lastCalls: Parsed["calls"] = []
+  let coming = () => NOTHING
 
-  const next = Effect.fnUntraced(function* (observations: ReadonlyArray<Observation>) {
-    const results = observations.map(({ content }) => content)
-    const encode = (texts: Array<string>) =>
-      texts.length > 0 ? format.observation(texts, lastId, lastCalls) : new Int32Array()
-    const observed = yield* encoding(() => encodeWithImages(format, results, encode))
+  const show: Conversation["show"] = (observations) =>
+    encoding(() => {
+      const { shown, placed } = speech.observe(observations.map(({ content }) => content))
+      coming = placed
+      return observations.map((each, at) => ({ ...each, content: shown[at] ?? "" }))
+    })
+
+  const next = Effect.fnUntraced(function* (strings: ReadonlyArray<string> = []) {
+    const observed = yield* encoding(coming)
     const room = Math.min(opening.tokens - ledger.responseLength, engine.contextLength - 1 - ledger.length)
     const maxTokens = Math.min(opening.sampling.maxTokens, room - observed.ids.length)
     if (maxTokens < 1) return null
@@ -59,15 +74,15 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
 
     const seed = deriveSeed(opening.seed, ++turn)
     const request = { ...opening.sampling, maxTokens, seed, stopIds, prompt: ledger.ids(), media: ledger.media }
-    const generation = yield* engine.generate(request)
-    if (generation === null) return null
-    const flaw = flawIn(generation, maxTokens, stopIds)
+    const stops = { strings, within: (ids: Int32Array) => speech.stopAt(ids, strings) !== undefined }
+    const sampled = yield* engine.generate({ ...request, ...(strings.length > 0 && { stops }) })
+    if (sampled === null) return null
+    const flaw = flawIn(sampled, maxTokens, stopIds)
     if (flaw) return yield* engineFault(`The engine returned ${flaw}.`)
+    const generation = firstOf(sampled, speech.stopAt(sampled.ids, strings) ?? sampled.ids.length)
     ledger.addSampled(generation)
 
-    lastId = generation.ids.at(-1) ?? -1
-    const { content, reasoning, calls } = format.parse(generation.ids, opening.tools)
-    lastCalls = calls
+    const { content, reasoning, calls, action } = speech.read(generation.ids, strings)
     const toolCalls = calls.map((call, at) => ({ id: `call_${turn}_${at}`, type: "function" as const, function: call }))
     const reply: Reply = {
       role: "assistant",
@@ -75,9 +90,10 @@ const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Open
       ...(reasoning ? { reasoning_content: reasoning } : {}),
       ...(calls.length > 0 ? { tool_calls: toolCalls } : {}),
     }
-    return { reply, cutShort: !format.stopIds.includes(lastId), tokens: generation.ids.length }
+    const cutShort = action === undefined && !format.stopIds.includes(generation.ids.at(-1) ?? -1)
+    return { reply, action, cutShort, tokens: generation.ids.length }
   })
-  return { next, sequences: () => [ledger.sequence()] } satisfies Conversation
+  return { next, show, sequences: () => [ledger.sequence()] } satisfies Conversation
 })
 
 function flawIn(
@@ -93,23 +109,42 @@ function flawIn(
   return undefined
 }
 
+/** A chat API drops a stop string without saying which it met, so it is sent none, and its turn is cut here. */
 function inMessages(engine: ChatEngine, opening: Opening): Conversation {
+  const { actions } = opening
+  const tools = actions ? [] : opening.tools
   const messages: Array<Message> = [...opening.instruction]
   let promptTokens: number | undefined
   let used = 0
 
-  const next = Effect.fnUntraced(function* (observations: ReadonlyArray<Observation>) {
+  const show: Conversation["show"] = (observations) =>
+    Effect.sync(() => {
+      const shown = observations.map((each) => (actions ? { ...each, content: cutText(each.content, actions) } : each))
+      // It can go on with no turn of its own, and some refuse an empty message.
+      const role = actions?.observations === "system" ? "system" : "user"
+      for (const each of shown) messages.push(actions ? { role, content: each.content || "(nothing)" } : each)
+      return shown
+    })
+
+  const next = Effect.fnUntraced(function* (stops: ReadonlyArray<string> = []) {
     const maxTokens = Math.min(opening.sampling.maxTokens, opening.tokens - used)
     if (maxTokens < 1) return null
-    messages.push(...observations)
     const seed = deriveSeed(opening.seed, messages.length)
-    const request = { ...opening.sampling, maxTokens, seed, messages: [...messages], tools: opening.tools }
-    const completion = yield* engine.complete(request)
+    const completion = yield* engine.complete({ ...opening.sampling, maxTokens, seed, messages: [...messages], tools })
     if (completion === null) return null
+    const turn = actions ? cutAt(stops, completion) : completion
     promptTokens ??= completion.promptTokens
-    used = completion.promptTokens - promptTokens + completion.tokens
-    messages.push(completion.reply)
-    return completion
+    used = completion.promptTokens - promptTokens + turn.tokens
+    messages.push(turn.reply)
+    return turn
   })
-  return { next, sequences: () => [] }
+  return { next, show, sequences: () => [] }
+}
+
+function cutAt(stops: ReadonlyArray<string>, { reply: { tool_calls: _, ...reply }, cutShort, tokens }: Turn): Turn {
+  const end = endOfStop(reply.content, stops)
+  if (end === undefined) return { reply, cutShort, tokens }
+  const action = reply.content.slice(0, end)
+  const dropped = (reply.content.length - end) / (reply.content.length + (reply.reasoning_content?.length ?? 0))
+  return { reply: { ...reply, content: action }, action, cutShort: false, tokens: Math.ceil(tokens * (1 - dropped)) }
 }

@@ -14,11 +14,19 @@ export interface Sampling {
   readonly maxTokens: number
 }
 
+export interface Stops {
+  readonly strings: ReadonlyArray<string>
+  /** Whether a turn's ids spell one. */
+  within(ids: Int32Array): boolean
+}
+
 export interface TurnRequest extends Sampling {
   /** Each image's span is in it at full length. */
   readonly prompt: Int32Array
   readonly media?: ReadonlyArray<Media>
   readonly stopIds: ReadonlyArray<number>
+  /** An engine may stop after the token that completes one of these. What it samples beyond that is dropped. */
+  readonly stops?: Stops
   readonly seed: number
 }
 

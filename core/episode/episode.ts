@@ -12,6 +12,14 @@ export interface Verdict {
   readonly reason: string
 }
 
+/** What a tool gave for one call. */
+export interface StepReward {
+  /** Counted from 1. */
+  readonly turn: number
+  readonly tool: string
+  readonly reward: number
+}
+
 export interface EpisodeFault {
   readonly by: Fault["by"]
   readonly message: string
@@ -26,6 +34,8 @@ export interface Episode {
   /** `null` after a fault, or when cancelled. */
   readonly reward: number | null
   readonly verdicts: ReadonlyArray<Verdict>
+  /** Only where a tool gave any. `reward` includes them. */
+  readonly stepRewards?: ReadonlyArray<StepReward>
   readonly stop: Stop
   readonly fault: EpisodeFault | null
   /** The faults of earlier attempts, which were thrown away. */

@@ -54,8 +54,8 @@ export function runEpisode<E>(
     })
     const stop = yield* passage.inStage("run", Effect.scoped(played))
     if (onlooker) return yield* Effect.as(lease.environment.check, { ...CANCELLED, stop })
-    const { messages, answer } = transcript
-    const scored = yield* passage.inStage("evaluate", score({ lease, messages, answer }))
+    const { messages, answer, stepRewards } = transcript
+    const scored = yield* passage.inStage("evaluate", score({ lease, messages, answer, stepRewards }))
     return { ...scored, stop, fault: null } satisfies Outcome
   }, Effect.scoped)
 
@@ -80,8 +80,9 @@ export function runEpisode<E>(
   })
 
   const finish = (outcome: Outcome) => {
-    const { messages, toolErrors } = transcript
-    const ended = { ...outcome, retried, toolErrors, messages, sequences: transcript.sequences() }
+    const { messages, toolErrors, stepRewards } = transcript
+    const rewarded = { ...outcome, ...(stepRewards.length > 0 && { stepRewards }) }
+    const ended = { ...rewarded, retried, toolErrors, messages, sequences: transcript.sequences() }
     const episode: Episode = { id, task: task.id, group, step, split: task.split, ...ended }
     return Effect.as(onlooker ? Effect.void : record(episode), episode)
   }

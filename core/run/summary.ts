@@ -47,6 +47,14 @@ export interface TrainSummary extends Counts {
  * task, and errs wide otherwise, since no reward between 0 and 1 varies more than a coin with its mean.
  */
 export function interval(taskMeans: ReadonlyArray<number>): Interval {
+  // Tools' rewards can take a mean outside 0 to 1. The range is then what was seen.
+  const least = taskMeans.reduce((a, b) => Math.min(a, b), 0)
+  const range = taskMeans.reduce((a, b) => Math.max(a, b), 1) - least
+  const { mean, low, high } = wilson(taskMeans.map((each) => (each - least) / range))
+  return { mean: least + range * mean, low: least + range * low, high: least + range * high }
+}
+
+function wilson(taskMeans: ReadonlyArray<number>): Interval {
   const trials = taskMeans.length
   const mean = sum(taskMeans) / trials
   const pull = 1.96 ** 2 / trials

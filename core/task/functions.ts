@@ -1,4 +1,5 @@
 /** What a TypeScript task's own tools, hooks and evaluators are given, and what they return. */
+import type { StepReward } from "../episode/episode.ts"
 import type { Message } from "../episode/messages.ts"
 
 export type Row = Readonly<Record<string, unknown>>
@@ -25,6 +26,8 @@ export interface ToolResult {
   readonly isError?: boolean
   /** Ends the episode after this turn, which is then scored. */
   readonly end?: boolean
+  /** Added to the episode's reward, times the task's `stepRewardWeight`. The model is not shown it. */
+  readonly reward?: number | undefined
 }
 
 export interface TaskContext {
@@ -48,6 +51,7 @@ export interface EvaluatorContext extends TaskContext {
   /** The last message that the policy sampled, trimmed. */
   readonly answer: string
   readonly messages: ReadonlyArray<Message>
+  readonly stepRewards: ReadonlyArray<StepReward>
 }
 
 /** Pass or fail, or a number from 0 to 1, with a reason if there is one. */

@@ -2,6 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import * as z from "zod"
 import { closedObject, parseOptions } from "../problems.ts"
+import { Actions } from "./actions.ts"
 import { Evaluator } from "./evaluators/index.ts"
 import { Arguments, Argv, Bytes, Count, Files, functionOf, Seconds, staysInside, Text } from "./fields.ts"
 import type { HookFunction, Row, ToolFunction } from "./functions.ts"
@@ -98,7 +99,7 @@ const FunctionTool = closedObject({
   run: functionOf<ToolFunction>(),
 })
 
-const Solution = z.array(z.union([ToolStep, closedObject({ answer: Text })])).min(1)
+const Solution = z.array(z.union([ToolStep, closedObject({ action: Text }), closedObject({ answer: Text })])).min(1)
 
 const Limits = closedObject({
   turns: Count.default(8),
@@ -165,12 +166,14 @@ export const Spec = closedObject({
   mcpServers: z.record(z.string(), Server).default({}),
   services: z.record(z.string(), Service).default({}),
   tools: z.array(z.union([z.string(), FunctionTool])).optional(),
+  actions: Actions.optional(),
   files: Files.optional(),
   sandbox: SandboxOptions.optional(),
   limits: Limits.prefault({}),
   stateless: z.boolean().default(false),
   hooks: closedObject({ prepare: Hook.optional(), reset: Hook.optional(), cleanup: Hook.optional() }).default({}),
   evaluators: z.array(Evaluator).min(1, "needs at least one evaluator."),
+  stepRewardWeight: z.number().nonnegative().default(1),
   solution: Solution.nullish(),
 })
 

@@ -33,5 +33,6 @@ export const score = Effect.fnUntraced(function* (work: Work) {
       reason: shorten(task.redact(reason), REASON_CHARACTERS),
     }),
   )
-  return { reward: rewardOf(judged), verdicts }
+  const fromSteps = (work.stepRewards ?? []).reduce((sum, { reward }) => sum + reward, 0)
+  return { reward: rewardOf(judged) + spec.stepRewardWeight * fromSteps, verdicts }
 }, Effect.scoped)

@@ -6,6 +6,7 @@ import { explain, type Locate, type Problem, parseOptions, problemsOf } from "..
 import { notify } from "../progress.ts"
 import type { Builtin } from "../tools/builtin.ts"
 import { builtinsOf, problemsWithBuiltins } from "../tools/named.ts"
+import { problemsWithActions } from "./actions.ts"
 import type { Row } from "./functions.ts"
 import { holdOut, type SourcedRow } from "./rows.ts"
 import { Header, headerKeys, isBuiltin, Spec, serverFields } from "./schema.ts"
@@ -125,7 +126,11 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
     })
     if (filled.problems.length > 0) return yield* refuse(filled.problems, sourced)
     if (!result.success) return yield* refuse(problemsOf(result.error.issues), sourced)
-    const problems = [...problemsWithBuiltins(origin, result.data), ...(source.check?.(result.data) ?? [])]
+    const problems = [
+      ...problemsWithBuiltins(origin, result.data),
+      ...problemsWithActions(result.data, template.limits),
+      ...(source.check?.(result.data) ?? []),
+    ]
     if (problems.length > 0) return yield* refuse(problems, sourced)
     for (const [server, { shared }] of Object.entries(result.data.mcpServers)) if (shared) sharedServers.add(server)
     for (const key of Object.keys(result.data.sandbox ?? {})) sandboxKeys.add(key)

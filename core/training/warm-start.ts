@@ -27,7 +27,8 @@ export const warmStart = Effect.fnUntraced(function* (
 ) {
   const { steps, batchSize, learningRate } = settings.warmStart
   const [trainer, store, progress] = [yield* Trainer, yield* RunStore, yield* Progress]
-  const script = (lease: Lease) => solutionEngine(engine, lease.spec.solution ?? [], [...lease.tools.values()])
+  const script = ({ spec, tools }: Lease) =>
+    solutionEngine(engine, spec.solution ?? [], [...tools.values()], spec.actions)
   const requests = requestsFor(tasks, { ...settings, step: 0, samples: 1 }).map((each) => ({ ...each, engine: script }))
 
   for (const [index, batch] of Arr.chunksOf(requests, batchSize).entries()) {

@@ -32,14 +32,16 @@ function digest(values: Iterable<unknown>): string {
 
 /** Servers and sandboxes are left out, since their addresses and sizes may differ on the next machine. */
 export function digestsOf({ tasks, template }: TaskSet) {
-  const { instruction, tools, files, evaluators, limits } = template
+  const { instruction, tools, files, evaluators, limits, actions, stepRewardWeight } = template
+  // Only where given, so that a stored run keeps its digest.
+  const later = actions === undefined && stepRewardWeight === undefined ? [] : [actions, stepRewardWeight]
   return {
     rows: digest(tasks.values().map(({ id, split, row }) => [id, split, row])),
-    task: digest([instruction, tools, files, evaluators, { ...Object(limits), startSeconds: undefined }]),
+    task: digest([instruction, tools, files, evaluators, { ...Object(limits), startSeconds: undefined }, ...later]),
   }
 }
 
-export const TASK_CHANGED = "had another instruction, or other tools, files, limits or evaluators."
+export const TASK_CHANGED = "had another instruction, or other tools, actions, files, limits or evaluators."
 
 /** The run at `out`, if there is one yet. With no `out`, the newest of these tasks in `runs/`. */
 export const findRun = Effect.fnUntraced(function* (command: Manifest["command"], tasks: string, out?: string) {

@@ -1,4 +1,5 @@
 /** How one family of models writes tool calls and reads results. It is the only place where text becomes ids. */
+import type { Actions } from "../../task/actions.ts"
 import type { PromptMessage, ToolCall, ToolSchema } from "../messages.ts"
 import type { Vision } from "../vision/vision.ts"
 
@@ -6,6 +7,21 @@ export interface Parsed {
   readonly content: string
   readonly reasoning?: string
   readonly calls: ReadonlyArray<ToolCall["function"]>
+}
+
+export type Wrapping = Pick<Actions, "observations" | "separator">
+
+/** Turns of plain text, with one observation between two of them. */
+export interface Plain {
+  prompt(messages: ReadonlyArray<PromptMessage>): Int32Array
+  decode(ids: Int32Array): string
+  /** A tool's text alone. */
+  observation(text: string): Int32Array
+  /** What stands between a turn that ended on `lastId` and its observation. */
+  before(lastId: number): Int32Array
+  readonly after: Int32Array
+  /** For the task's own text. With `ends`, the token that ends a turn follows it. */
+  write(text: string, ends: boolean): Int32Array
 }
 
 export interface Format {
@@ -24,4 +40,6 @@ export interface Format {
   observation(results: ReadonlyArray<string>, stopId: number, calls?: Parsed["calls"]): Int32Array
   /** The ids of a turn that says this, as a warm start teaches it. */
   write(turn: Parsed, tools?: ReadonlyArray<ToolSchema>): Int32Array
+  /** For a task with `actions`. Throws if the model's template has no such turn. */
+  plain?(wrapping: Wrapping): Plain
 }

@@ -1,8 +1,9 @@
 /** What is particular to one format, as sealed text, and how that becomes a `Format`. */
 import { exchange, PROBE, QUESTION, type Turn, tryRender } from "../chat-template.ts"
 import { asFunctionTool, type PromptMessage, type ToolSchema } from "../messages.ts"
-import type { Format, Parsed } from "./format.ts"
+import type { Format, Parsed, Plain } from "./format.ts"
 import type { Frame } from "./frame.ts"
+import { plainOf } from "./plain.ts"
 
 export interface Syntax {
   /** The spellings of the tokens that it adds to the frame's delimiters. */
@@ -22,36 +23,42 @@ export interface Syntax {
   observe(results: ReadonlyArray<string>, stop: string, calls: Parsed["calls"]): string
 }
 
-const KEPT_PROMPTS = 256
+const MOST_KEPT = 256
 
-export function formatOf({ vocabulary, render, delimiters }: Frame, syntax: Syntax): Format {
+function kept<A>(known: Map<string, A>, key: string, make: () => A): A {
+  const value = known.get(key) ?? make()
+  if (known.size >= MOST_KEPT && !known.has(key)) known.clear()
+  known.set(key, value)
+  return value
+}
+
+export function formatOf(frame: Frame, syntax: Syntax): Format {
+  const { vocabulary, render, delimiters } = frame
   const { controls, seal, unseal, encodeSealed, decodeSealed } = vocabulary
   const reserved = new Set([...delimiters, ...syntax.delimiters])
   const markers = new Set([...controls.keys()].filter((token) => !reserved.has(token)))
-  const fromRow = (text: string) => seal(text, markers)
   const stops = new Map(syntax.stops.map((stop) => [controls.get(unseal(stop)) ?? -1, stop]))
   stops.delete(-1)
-  const prompts = new Map<string, Int32Array>()
+  const plains = new Map<string, Plain>()
+
+  /** A row's text may spell the tokens among `allowed`. */
+  function prompting(allowed: ReadonlySet<string>, describe?: Syntax["describe"]): Format["prompt"] {
+    const prompts = new Map<string, Int32Array>()
+    return (messages, tools) => {
+      const described = describe?.(tools)
+      const functions = described === undefined ? tools.map(asFunctionTool) : []
+      const texts = messages.map(({ role, content }) => ({ role, content: textOf(content) }))
+      return kept(prompts, JSON.stringify([texts, described, functions]), () => {
+        const turns = texts.map(({ role, content }) => ({ role, content: seal(content, allowed) }))
+        return encodeSealed(render(described ? withSystemText(turns, described) : turns, functions))
+      })
+    }
+  }
 
   return {
     stopIds: [...stops.keys()],
     advice: syntax.advice,
-
-    prompt(messages, tools) {
-      const described = syntax.describe?.(tools)
-      const functions = described === undefined ? tools.map(asFunctionTool) : []
-      const plain = messages.map(({ role, content }) => ({ role, content: textOf(content) }))
-      const key = JSON.stringify([plain, described, functions])
-      const known = prompts.get(key)
-      if (known) return known
-      const turns = plain.map(({ role, content }) => ({ role, content: fromRow(content) }))
-      const ids = encodeSealed(render(described ? withSystemText(turns, described) : turns, functions))
-      if (prompts.size >= KEPT_PROMPTS) prompts.clear()
-      prompts.set(key, ids)
-      return ids
-    },
-
-    encodePrompt: vocabulary.encode,
+    prompt: prompting(markers, syntax.describe),
 
     parse(ids, tools) {
       const stop = stops.get(ids.at(-1) ?? -1) ?? ""
@@ -65,7 +72,13 @@ export function formatOf({ vocabulary, render, delimiters }: Frame, syntax: Synt
 
     observation: (results, stopId, calls = []) => encodeSealed(syntax.observe(results, stops.get(stopId) ?? "", calls)),
 
-    write: (turn, tools) => encodeSealed(fromRow(syntax.write(turn, tools))),
+    write: (turn, tools) => encodeSealed(seal(syntax.write(turn, tools), markers)),
+
+    plain(wrapping) {
+      const key = JSON.stringify([wrapping.observations, wrapping.separator])
+      const promptWith = (more: ReadonlyArray<string>) => prompting(new Set([...markers, ...more]))
+      return kept(plains, key, () => plainOf(frame, stops, promptWith, wrapping))
+    },
   }
 }
 

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { Lease } from "../../environment/lease.ts"
 import type { FileSource } from "../../environment/sandbox.ts"
+import type { StepReward } from "../../episode/episode.ts"
 import type { Message } from "../../episode/messages.ts"
 import type { Fault } from "../../errors.ts"
 import { Seconds } from "../fields.ts"
@@ -13,6 +14,7 @@ export interface Work {
   readonly messages: ReadonlyArray<Message>
   /** The last message that the policy sampled, trimmed. */
   readonly answer: string
+  readonly stepRewards?: ReadonlyArray<StepReward>
 }
 
 export interface Judgement {

@@ -22,8 +22,8 @@ export const function_ = closedObject({
 }).transform(
   ({ run, ...common }): Evaluator => ({
     ...common,
-    judge: ({ lease, answer, messages }) =>
-      callFunction(lease, "evaluator", (context) => run({ ...context, answer, messages })).pipe(
+    judge: ({ lease, answer, messages, stepRewards = [] }) =>
+      callFunction(lease, "evaluator", (context) => run({ ...context, answer, messages, stepRewards })).pipe(
         Effect.flatMap((returned) => {
           const parsed = Returned.safeParse(returned)
           if (parsed.success) return Effect.succeed(parsed.data)
