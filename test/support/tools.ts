@@ -19,9 +19,9 @@ import { imageFor } from "./sandboxed.ts"
 
 /**
  * `task` has more keys of the task file, which is written into `folder`. Gives a function that starts an episode.
- * A fault, or bad input, rejects with its own error.
+ * `confines` is that file's `sandbox`. A fault, or bad input, rejects with its own error.
  */
-export async function toolbox(mcpServers, { sandbox = "bubblewrap", folder = folderWith(), ...task } = {}) {
+export async function toolbox(mcpServers, { sandbox = "bubblewrap", folder = folderWith(), confines, ...task } = {}) {
   const scope = Scope.makeUnsafe()
   const close = (scope) => Effect.runPromise(Scope.close(scope, Exit.void))
   onTestFinished(() => close(scope))
@@ -30,7 +30,7 @@ export async function toolbox(mcpServers, { sandbox = "bubblewrap", folder = fol
 
   const file = join(folder, "task.json")
   const contents = { instruction: "Go.", evaluators: [{ type: "answer", equals: "done" }], mcpServers, ...task }
-  writeFileSync(file, JSON.stringify(contents))
+  writeFileSync(file, JSON.stringify({ ...contents, sandbox: confines }))
   const { tasks } = await run(loadTasks(file))
   const sandboxes = await run(openSandboxes({ sandbox, image: imageFor(sandbox), imageCache: 2 ** 40 }))
   const pool = Context.get(await run(poolOn(sandboxes, 64)), Pool)
