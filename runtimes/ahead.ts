@@ -1,10 +1,11 @@
 /** Fetches what a job will need. Each thing is kept as soon as it is whole, so a second try goes on from there. */
 import * as Effect from "effect/Effect"
-import { sandboxRequest } from "../core/environment/environment.ts"
+import { sandboxFor, sandboxRequest } from "../core/environment/environment.ts"
 import { RunFailed } from "../core/errors.ts"
 import { report } from "../core/progress.ts"
 import type { Settings } from "../core/run/settings.ts"
 import type { Task } from "../core/task/task.ts"
+import { builtinsOf } from "../core/tools/named.ts"
 import { fetchModel } from "../providers/engines/local-worker.ts"
 import { tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
 import { cacheFolder } from "../providers/host/installs.ts"
@@ -17,7 +18,8 @@ const AT_ONCE = 4
 function kindsAmong(tasks: ReadonlyArray<Task>) {
   const kinds = tasks.flatMap((task) => {
     const spec = task.spec()
-    const request = sandboxRequest(task, spec)
+    const runsCode = builtinsOf(task.origin, spec).some(({ builtin }) => builtin.runsCode)
+    const request = runsCode ? sandboxFor(task, spec) : sandboxRequest(task, spec)
     const servers = [
       ...Object.values(spec.mcpServers).flatMap(({ argv }) => (argv ? [argv] : [])),
       ...Object.values(spec.services).map(({ run }) => run),

@@ -18,6 +18,8 @@ export const listen = Effect.fnUntraced(function* (app: Hono<Guarded>, host: str
   const loopback = isLoopback(host)
   const made = given || loopback ? undefined : randomBytes(24).toString("base64url")
   const server = createServer(
+    // Longer than clients keep an idle connection, or one would send on it just as it closes.
+    { keepAliveTimeout: 120_000 },
     getRequestListener(guarded(app, { loopback, token: given ?? made }), { overrideGlobalObjects: false }),
   )
   yield* Effect.addFinalizer(() =>
@@ -27,7 +29,7 @@ export const listen = Effect.fnUntraced(function* (app: Hono<Guarded>, host: str
     }),
   )
   yield* Effect.tryPromise({
-    try: () => once(server.listen(port, host), "listening"),
+    try: () => once(server.listen({ port, host, backlog: 8192 }), "listening"),
     catch: (error) =>
       new RunFailed({ message: `Cannot listen on ${host}:${port}: ${describe(error)}. Try another --port.` }),
   })

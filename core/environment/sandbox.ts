@@ -31,6 +31,8 @@ export interface Command {
    * task file's folder. Any other command may hold the model's text, and is shown nothing more.
    */
   readonly author?: "server" | "task"
+  /** For a program of ours that makes sandboxes inside this one: it is root of a user namespace. */
+  readonly nests?: boolean | undefined
 }
 
 /** Both outputs must be read, or the program may block. */
@@ -83,6 +85,8 @@ export class Sandboxes extends Context.Service<
     /** Whether a sandbox is kept from the host and from the others. */
     readonly confines: boolean
     readonly runsImages: boolean
+    /** Whether it takes a command that `nests`. */
+    readonly nests?: boolean | undefined
     /** How each limit is held on this machine, if it is. */
     readonly enforces: Readonly<Record<Limit, string | undefined>>
     /** What it will not build of the Dockerfile at this path, a line each. */

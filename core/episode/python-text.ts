@@ -22,7 +22,7 @@ export const toJson = (value: unknown): string =>
 /** `str`, and Jinja's empty text for what is undefined. */
 export const str = (value: unknown): string => (typeof value === "string" ? value : repr(value))
 
-function repr(value: unknown): string {
+export function repr(value: unknown): string {
   if (value === undefined) return ""
   if (value === null) return "None"
   if (typeof value === "boolean") return value ? "True" : "False"

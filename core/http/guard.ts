@@ -27,14 +27,16 @@ export const guarded =
     // Off loopback a machine has names that we cannot know, and the token does this job.
     if (!own || (loopback && !isLoopback(own.hostname))) return refuse(403, "This Host is not this server's.")
     if (origin !== null && URL.parse(origin)?.host !== own.host) return refuse(403, "This Origin is not this server's.")
-    if (url.pathname === "/health") return Response.json({ status: "ok" })
 
     const [prefix = "", inPath] = /^\/token\/([^/]+)/.exec(url.pathname) ?? []
     const given = inPath ?? /^Bearer (.+)/i.exec(request.headers.get("authorization") ?? "")?.[1] ?? ""
-    if (token !== undefined && !isSame(given, token)) {
-      return refuse(401, "Give the token as `Authorization: Bearer TOKEN`, or start the path with /token/TOKEN.")
-    }
+    const admitted = token === undefined || isSame(given, token)
     url.pathname = url.pathname.slice(prefix.length)
+    // An app may have more to say of its health, to those who are let in.
+    if (url.pathname === "/health" && !(admitted && app.routes.some(({ path }) => path === "/health")))
+      return Response.json({ status: "ok" })
+    if (!admitted)
+      return refuse(401, "Give the token as `Authorization: Bearer TOKEN`, or start the path with /token/TOKEN.")
     // Part by part, since Node's adapter hands over a look-alike that the constructor does not take.
     const { method, headers, body, signal } = request
     const parts = { method, headers, body, signal, duplex: "half" }

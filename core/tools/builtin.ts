@@ -15,6 +15,8 @@ import type { Extra, Step } from "./actions.ts"
 import type { Commons } from "./commons.ts"
 
 export interface Builtin<Options = unknown> {
+  /** The tool's type, if that is not what the task calls it. */
+  readonly name?: string
   /** The keys beside `builtin` in a task. A row may fill them, so they can differ from one lease to the next. */
   readonly Options: z.ZodType<Options>
   /**
@@ -28,6 +30,8 @@ export interface Builtin<Options = unknown> {
   check?(options: Options, folder: string): ReadonlyArray<Problem>
   /** The files that its options name, which no sandbox may see. */
   hidden?(options: Options): ReadonlyArray<string>
+  /** Whether it reaches a server that episodes have in common. */
+  shares?(options: Options, folder: string): boolean
   /** Runs for every lease. What is costly, or is to last, comes from `commons.shared`. */
   open(options: Options, site: Site): Effect.Effect<Kit, Fault>
 }
@@ -67,6 +71,8 @@ export interface Seat {
 /** Calls may come several at once, and are interrupted when their time is up. */
 export interface Session {
   readonly tools: ReadonlyArray<BuiltinTool>
+  /** Starts now what the first call would, so that a server finds out before it listens whether the tool works. */
+  readonly ready?: Effect.Effect<unknown, Fault>
   /** Takes an action that the syntax accepts. */
   act?(action: string, extra: Extra): Effect.Effect<Step, Fault>
 }

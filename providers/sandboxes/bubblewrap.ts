@@ -19,6 +19,8 @@ const INSIDE: Folders = { work: "/task", home: "/home/agent", tmp: "/tmp" }
 const CONFINE = `--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --hostname sandbox
   --cap-drop ALL --die-with-parent --new-session --proc /proc --ro-bind /proc/sys /proc/sys --dev /dev`.split(/\s+/)
 
+const AS_ROOT = ["--uid", "0", "--gid", "0"]
+
 export const bubblewrapSandboxes = Effect.gen(function* () {
   const [bwrap, nsenter] = [which("bwrap"), which("nsenter")]
   if (!bwrap || !nsenter) return yield* environmentFault(`${bwrap ? "nsenter" : "bwrap"} is not installed`)
@@ -33,19 +35,26 @@ export const bubblewrapSandboxes = Effect.gen(function* () {
       path: SYSTEM_PATH,
       check: holder?.check ?? Effect.void,
       inside: () => INSIDE,
-      enter: ({ needs, named, uid }, folders) => [
+      enter: ({ needs, named, uid, nests }, folders) => [
         ...[...join, bwrap, ...CONFINE, ...(uid === undefined ? [] : ["--uid", uid, "--gid", uid])],
+        ...(nests ? [...AS_ROOT, "--cap-add", "ALL"] : []),
         ...(["tmp", "home", "work"] as const).flatMap((name) => ["--bind", folders[name], INSIDE[name]]),
         ...hostView({ needs, mounts, hidden: hidden.filter((path) => !named.includes(path)) }),
         ...["--chdir", "/", "--"],
       ],
       enterToCopy: (folder) => [
-        ...[bwrap, ...CONFINE, "--unshare-net", "--uid", "0", "--gid", "0", "--cap-add", "CAP_DAC_OVERRIDE"],
+        ...[bwrap, ...CONFINE, "--unshare-net", ...AS_ROOT, "--cap-add", "CAP_DAC_OVERRIDE"],
         ...[...hostView({ needs: [], mounts: [], hidden: [] }), "--bind", folder, folder, "--chdir", "/", "--"],
       ],
     } satisfies Walls
   })
-  const sandboxes = yield* hostSandboxes({ kind: "bubblewrap", confines: true, toolchain: ["node", "python3"], build })
+  const sandboxes = yield* hostSandboxes({
+    kind: "bubblewrap",
+    confines: true,
+    nests: true,
+    toolchain: ["node", "python3"],
+    build,
+  })
 
   // It can be installed and still not work, where the kernel or a container forbids user namespaces.
   const trial = yield* sandboxes.open({ folder: "/", hidden: [] }).pipe(

@@ -36,6 +36,7 @@ export interface Walls {
 export interface HostProvider {
   readonly kind: string
   readonly confines: boolean
+  readonly nests?: boolean
   /** Programs that every command finds as the host does. */
   readonly toolchain: ReadonlyArray<string>
   build(request: SandboxRequest): Effect.Effect<Walls, Fault, Scope.Scope | ChildProcessSpawner>
@@ -143,6 +144,7 @@ export const hostSandboxes = Effect.fnUntraced(function* (provider: HostProvider
     kind: provider.kind,
     confines: provider.confines,
     runsImages: false,
+    nests: provider.nests,
     enforces: sites.enforces,
     open: (request) => onHost(open(request)),
     prepare: ({ folder }, servers) =>

@@ -20,6 +20,7 @@ export interface Launch {
   readonly named: ReadonlyArray<string>
   /** Who it is to be, in place of root. */
   readonly uid?: string | undefined
+  readonly nests?: boolean | undefined
 }
 
 export interface Place {
@@ -36,7 +37,7 @@ export const makeLauncher = Effect.fnUntraced(function* (always: ReadonlyArray<s
   const programs = yield* Cache.make({ capacity: 1024, lookup: (name: string) => findProgram(name) })
   const find = (name: string) => Cache.get(programs, name)
 
-  return Effect.fnUntraced(function* ({ argv, env, author, user }: Command, place: Place) {
+  return Effect.fnUntraced(function* ({ argv, env, author, user, nests }: Command, place: Place) {
     const words = author === "server" ? yield* withoutRunner(besideTask(argv, place), place.taskFolder) : argv
     const [first = "", ...args] = words
     const inWork = (path: string) => isWithin(path, place.workdir)
@@ -67,6 +68,7 @@ export const makeLauncher = Effect.fnUntraced(function* (always: ReadonlyArray<s
       needs: [...found.flatMap((each) => each.needs), ...named, ...projects],
       named,
       uid,
+      nests,
     } satisfies Launch
   })
 })

@@ -17,13 +17,17 @@ import { exportRun } from "./export.ts"
 import { prepare } from "./prepare.ts"
 import { serve } from "./serve.ts"
 import { openTerminal, plainText } from "./terminal.ts"
+import { tools } from "./tools.ts"
 import { train } from "./train.ts"
+import { tryTool } from "./try.ts"
 
 const commands = new Map<string, Command>([
   ["train", train],
   ["eval", evaluate],
   ["export", exportRun],
   ["serve", serve],
+  ["try", tryTool],
+  ["tools", tools],
   ["prepare", prepare],
   ["doctor", doctor],
   ["clean", clean],

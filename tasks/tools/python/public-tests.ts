@@ -1,0 +1,97 @@
+/** A problem's public tests, in the shapes that AceCoder's and DeepCoder's rows have, and how output is compared. */
+import * as z from "zod"
+import { repr, strip } from "../../../core/episode/python-text.ts"
+
+/** A number with the digits that it was written with, which Python would have kept. */
+class Numeral {
+  readonly source: string
+  constructor(source: string) {
+    this.source = source
+  }
+}
+
+const parse = (json: string): unknown =>
+  JSON.parse(json, (_, value: unknown, context?: { readonly source?: string }) =>
+    typeof value === "number" ? new Numeral(context?.source ?? String(value)) : value,
+  )
+
+function parsedIfJson(text: string): unknown {
+  try {
+    return parse(text)
+  } catch {
+    return text
+  }
+}
+
+/** As Python's `str` gives it. */
+const show = (value: unknown): string => (typeof value === "string" ? value : literal(value))
+
+function literal(value: unknown): string {
+  if (value instanceof Numeral) return value.source
+  if (Array.isArray(value)) return `[${value.map(literal).join(", ")}]`
+  if (typeof value !== "object" || value === null) return repr(value)
+  const pairs = Object.entries(value).map(([key, item]) => `${repr(key)}: ${literal(item)}`)
+  return `{${pairs.join(", ")}}`
+}
+
+export interface Case {
+  /** Follows the model's code. */
+  readonly after: string
+  readonly stdin: string
+  readonly expected: string
+  /** As the model is told them. */
+  readonly shown: { readonly input: string; readonly expected: string }
+}
+
+const lines = (value: unknown): string =>
+  Array.isArray(value) ? value.map(show).filter(strip).join("\n") : show(value)
+
+function onStdin(input: unknown, output: unknown): Case {
+  const [stdin, expected] = [lines(input), lines(output)]
+  return { after: "", stdin, expected, shown: { input: stdin, expected } }
+}
+
+function asCall(name: string, input: unknown, output: unknown): Case {
+  const fromJson = (value: unknown) =>
+    typeof input === "string" && typeof value === "string" ? parsedIfJson(value) : value
+  const listed = (values: Array<unknown>) => values.map(show).join(", ")
+  const args = Array.isArray(input) ? listed(input) : show(fromJson(input))
+  const expected = Array.isArray(output) ? listed(output) : show(fromJson(output))
+  return {
+    after: `\nprint(${name}(${args}))\n`,
+    stdin: "",
+    expected: Array.isArray(output) && output.length > 1 ? `(${expected})` : expected,
+    shown: { input: show(input), expected: show(output) },
+  }
+}
+
+const Cases = z
+  .object({ inputs: z.array(z.unknown()), outputs: z.array(z.unknown()), fn_name: z.string().nullish() })
+  .refine(({ inputs, outputs }) => inputs.length === outputs.length, "must have as many outputs as inputs.")
+  .transform(({ inputs, outputs, fn_name }) => ({
+    cases: inputs.map((input, at) => (fn_name ? asCall(fn_name, input, outputs[at]) : onStdin(input, outputs[at]))),
+  }))
+
+const Asserts = z.array(z.string()).transform((asserts) => ({ asserts }))
+
+export const PublicTests = z.preprocess(
+  (tests) => parsedIfJson(typeof tests === "string" ? tests : JSON.stringify(tests)),
+  z.union([Asserts, Cases], { error: "must be a list of assertions, or { inputs, outputs }." }),
+)
+
+const INTEGER = /^[+-]?\d+$/
+
+/** Space around a line does not count, and lines that are each one decimal number need only be close. */
+export function matches(output: string, expected: string): boolean {
+  const linesOf = (text: string) =>
+    strip(text)
+      .split(/\r\n?|\n/)
+      .map(strip)
+  if (linesOf(output).join("\n") === linesOf(expected).join("\n")) return true
+  const [got, wanted] = [linesOf(output).filter(Boolean), linesOf(expected).filter(Boolean)]
+  if (got.length !== wanted.length || wanted.every((line) => INTEGER.test(line))) return false
+  return wanted.every((line, at) => {
+    const [given, exact] = [Number(got[at]), Number(line)]
+    return Math.abs(given - exact) <= (INTEGER.test(line) ? 0 : 1e-8 + 1e-5 * Math.abs(exact))
+  })
+}

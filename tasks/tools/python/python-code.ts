@@ -1,0 +1,67 @@
+/** `python_code`: runs a snippet in a new process, and shows what it printed. */
+import * as Effect from "effect/Effect"
+import * as z from "zod"
+import { closedObject } from "../../../core/problems.ts"
+import { type Builtin, declareTool } from "../../../core/tools/builtin.ts"
+import { errorsOf, NOTHING, snippetOptions, snippetsFor } from "./snippets.ts"
+import { codeIn, pythonSyntax, stdinFor } from "./syntax.ts"
+
+const Options = closedObject({
+  ...snippetOptions,
+  preamble: z.boolean().default(true),
+  doneWithoutError: z.boolean().default(false),
+})
+
+const tool = declareTool(
+  { name: "python_code", description: "Runs a Python program and gives what it prints. No variable is kept." },
+  z.object({ code: z.string(), stdin: z.string().optional() }),
+)
+
+const MOST_CHARACTERS = 100_000
+
+function trimmed(text: string): string {
+  let [start, end] = [0, text.length]
+  while (start < end && " \n".includes(text.charAt(start))) start++
+  while (start < end && " \n".includes(text.charAt(end - 1))) end--
+  return text.slice(start, end)
+}
+
+/** Counted as Python counts them. */
+const firstCharacters = (text: string, most: number): string =>
+  text.length <= most ? text : [...text.slice(0, 2 * most)].slice(0, most).join("")
+
+function wrap(action: string, output: string): string {
+  const fenced = `\n\`\`\`result\n${output}\n\`\`\`\n`
+  if (action.includes("```output") || action.includes("```python"))
+    return action.split("```").length % 2 === 1 ? fenced : `\n${output}\n\`\`\`\n`
+  if (action.includes("</tool_call>")) return `\n<tool_response>${fenced}</tool_response>\n`
+  return `${trimmed(action).endsWith("<result>") ? "" : "\n<result>"}\n${output}\n</result>\n`
+}
+
+export const pythonCode: Builtin<z.output<typeof Options>> = {
+  Options,
+  runsCode: "anywhere",
+  stateless: true,
+  open: (options, { commons }) =>
+    Effect.succeed({
+      syntax: pythonSyntax,
+      start: Effect.fnUntraced(function* (seat) {
+        const runSnippet = yield* snippetsFor(seat, commons, options)
+        const run = (code: string, stdin: string) =>
+          Effect.map(runSnippet({ code, stdin, seconds: options.seconds, preamble: options.preamble }), (ran) => {
+            const errors = errorsOf(ran, options)
+            return { text: trimmed(`${ran.stdout}\n${errors}`), errors, isError: ran.end !== 0 }
+          })
+        return {
+          ready: runSnippet(NOTHING),
+          tools: [tool(({ code, stdin = "" }) => Effect.map(run(code, stdin), ({ errors: _, ...result }) => result))],
+          act: (action, extra) =>
+            Effect.map(run(codeIn(action) ?? "", stdinFor(action, extra)), ({ text, errors }) => ({
+              observation: wrap(action, firstCharacters(text, MOST_CHARACTERS)),
+              done: options.doneWithoutError && errors === "",
+              valid: true,
+            })),
+        }
+      }),
+    }),
+}

@@ -1,0 +1,128 @@
+/**
+ * Where a snippet of the model's Python runs. If the episode has a sandbox, it runs there, and sees its files.
+ * Otherwise each gets a sandbox for itself alone, forked from a warm Python, where the provider can do that.
+ */
+import { availableParallelism } from "node:os"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as z from "zod"
+import type { Sandbox, SandboxRequest } from "../../../core/environment/sandbox.ts"
+import { offTheClock } from "../../../core/environment/stopwatch.ts"
+import type { Fault } from "../../../core/errors.ts"
+import { notify } from "../../../core/progress.ts"
+import { Bytes, Count, Seconds } from "../../../core/task/fields.ts"
+import type { Seat } from "../../../core/tools/builtin.ts"
+import type { Commons } from "../../../core/tools/commons.ts"
+import { makeCrew } from "./crew.ts"
+import { KILLED, type Ran, type Runner, type RunnerSettings, type Snippet, startRunner } from "./runner.ts"
+
+export const snippetOptions = {
+  seconds: Seconds.default(10),
+  python: z.string().min(1).default("python3"),
+  memory: Bytes.prefault("4G"),
+  outputBytes: Bytes.prefault("8M"),
+  workers: Count.default(Math.max(64, 4 * availableParallelism())),
+  preload: z.array(z.string().regex(/^[\w.]+$/, "must be a module's name.")).default([]),
+}
+
+type Settings = Omit<RunnerSettings, "nests">
+
+export type RunSnippet = (snippet: Snippet) => Effect.Effect<Ran, Fault>
+
+export const NOTHING: Snippet = { code: "", stdin: "", seconds: 60, preamble: false }
+
+/** Names the limit that a snippet, or its runner with it, was killed for. */
+const underLimits = (sandbox: Sandbox, running: Effect.Effect<Ran, Fault>): Effect.Effect<Ran, Fault> =>
+  Effect.flatMap(Effect.exit(running), (exit) => {
+    if (Exit.isSuccess(exit) && exit.value.end !== KILLED) return exit
+    const { stdout = "", stderr = "" } = Exit.isSuccess(exit) ? exit.value : {}
+    return Effect.flatMap(sandbox.passedLimit, (end) => (end ? Effect.succeed({ stdout, stderr, end }) : exit))
+  })
+
+const forked = Effect.fnUntraced(function* (
+  commons: Commons["Service"],
+  settings: Settings,
+  request: SandboxRequest,
+  most: number,
+) {
+  const sandboxes = yield* commons.sandboxes
+  if (!sandboxes.nests) return undefined
+  const start = Effect.gen(function* () {
+    const sandbox = yield* sandboxes.open(request)
+    const runner = yield* startRunner(sandbox, { ...settings, nests: true })
+    return (snippet: Snippet) => underLimits(sandbox, runner(snippet))
+  })
+  const onCrew = yield* makeCrew(start, { most, atOnce: availableParallelism() })
+  const run: RunSnippet = (snippet) =>
+    onCrew(
+      (worker) => worker(snippet),
+      ({ end }) => end === "memory" || end === "processes",
+    )
+  // AppArmor, for one, may allow bubblewrap and deny the programs in it the same.
+  const trial = yield* Effect.result(run(NOTHING))
+  if (trial._tag === "Success") return run
+  const inOwn = Effect.flatMap(sandboxes.open(request), (own) => startRunner(own, { ...settings, nests: false }))
+  yield* Effect.scoped(inOwn)
+  yield* notify(`Warning: Python is slower here, as its sandboxes cannot be forked (${trial.failure.message}).`)
+  return undefined
+})
+
+/** The agent can reach this runner, so once it has worked, its loss is the agent's doing. */
+const inSandbox = Effect.fnUntraced(function* (sandbox: Sandbox, settings: Settings, lease: Scope.Scope) {
+  let current: { readonly runner: Runner; readonly scope: Scope.Closeable } | undefined
+  const start = Effect.gen(function* () {
+    const scope = yield* Scope.fork(lease)
+    const starting = Scope.provide(startRunner(sandbox, { ...settings, nests: false }), scope)
+    current = { scope, runner: yield* Effect.onError(starting, () => Scope.close(scope, Exit.void)) }
+    return current
+  })
+  yield* start
+  const run = Effect.fnUntraced(function* (snippet: Snippet) {
+    const { runner, scope } = current ?? (yield* offTheClock(start))
+    return yield* Effect.onError(runner(snippet), () => {
+      current = undefined
+      return Scope.close(scope, Exit.void)
+    })
+  })
+  const oneAtATime = Semaphore.makeUnsafe(1)
+  const killed = Effect.as(sandbox.check, { stdout: "", stderr: "", end: KILLED })
+  return (snippet: Snippet) =>
+    oneAtATime.withPermit(
+      underLimits(
+        sandbox,
+        Effect.catch(run(snippet), () => killed),
+      ),
+    )
+})
+
+export const snippetsFor = Effect.fnUntraced(function* (
+  seat: Seat,
+  commons: Commons["Service"],
+  { python, memory, outputBytes, preload, workers }: Settings & { readonly workers: number },
+): Effect.fn.Return<RunSnippet, Fault, Scope.Scope> {
+  const settings = { python, memory, outputBytes, preload }
+  const scope = yield* Effect.scope
+  const inOwn = Effect.flatMap(seat.sandbox, (sandbox) => inSandbox(sandbox, settings, scope))
+  // Before the agent can act, so that a Python which does not start is not its doing.
+  if (seat.hasSandbox) return yield* inOwn
+
+  let run: RunSnippet | undefined
+  const choose = Effect.gen(function* () {
+    const { folder, hidden } = seat.lease().task.origin
+    const key = `python_code ${JSON.stringify([folder, settings, workers])}`
+    run ??=
+      (yield* commons.shared(key, forked(commons, settings, { folder, hidden, memory }, workers))) ?? (yield* inOwn)
+    return run
+  }).pipe(Semaphore.makeUnsafe(1).withPermit, offTheClock)
+  return (snippet) => (run ? run(snippet) : Effect.flatMap(choose, (chosen) => chosen(snippet)))
+})
+
+/** What it wrote to standard error, and then why it was stopped, if it was. */
+export function errorsOf({ stderr, end }: Ran, { seconds, outputBytes }: { seconds: number; outputBytes: number }) {
+  if (end === "time") return `${stderr}Execution timed out after ${seconds} seconds.\n`
+  if (end === "output") return `${stderr}Execution stopped: the output passed the limit of ${outputBytes} bytes.\n`
+  if (typeof end === "string") return `${stderr}Execution stopped: the sandbox passed its limit on ${end}.\n`
+  return end === KILLED ? `${stderr}Execution was killed.\n` : stderr
+}
