@@ -12,6 +12,7 @@ export { BadInput, RunFailed } from "../core/errors.ts"
 export type { EvaluatorContext, Row, TaskContext } from "../core/task/functions.ts"
 export { Unavailable } from "../core/task/functions.ts"
 export type { TaskFile } from "../core/task/schema.ts"
+export type { ToolFile } from "../tasks/tools/files/tool-file.ts"
 export type { EvalSummary, ExportedEpisode, ProgressEvent, TrainSummary }
 
 export type Options = Tiltyard.Options & {

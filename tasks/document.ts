@@ -25,12 +25,16 @@ export const readText = Effect.fnUntraced(function* (file: string) {
  * `isText` says where a plain word is text. There `007` and `1.10` are kept as they were typed, where YAML
  * alone would read them as 7 and 1.1.
  */
-export const readDocument = Effect.fnUntraced(function* (
+export const readDocument = (file: string, isText?: (keys: ReadonlyArray<string>) => boolean) =>
+  Effect.flatMap(readText(file), (text) => documentOf(file, text, isText))
+
+export const documentOf = Effect.fnUntraced(function* (
   file: string,
+  source: string,
   isText: (keys: ReadonlyArray<string>) => boolean = () => false,
 ) {
   const lineCounter = new LineCounter()
-  const text = (yield* readText(file)).replace(/\r\n?/g, "\n")
+  const text = source.replace(/\r\n?/g, "\n")
   const document = parseDocument(text, { lineCounter, merge: true, prettyErrors: false })
   const at = (offset = 0) => `${file}:${lineCounter.linePos(offset).line}`
   const [error] = document.errors

@@ -2,17 +2,18 @@
 import { existsSync, readdirSync } from "node:fs"
 import { readFile } from "node:fs/promises"
 import { basename, dirname, extname, isAbsolute, join, resolve } from "node:path"
-import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
-import { BadInput, describe } from "../core/errors.ts"
+import { BadInput } from "../core/errors.ts"
 import type { Locate } from "../core/problems.ts"
 import { parseRows } from "../core/task/rows.ts"
 import { serverFields, type TaskFile } from "../core/task/schema.ts"
 import { makeTasks } from "../core/task/task.ts"
 import { checkOnDisk } from "./checks.ts"
 import { readDocument, readText } from "./document.ts"
+import { importModule } from "./module.ts"
 import { importNamedFunctions } from "./named-functions.ts"
+import { loadToolFiles } from "./tools/files/load.ts"
 import { builtins } from "./tools/index.ts"
 
 /** The keys under which a number is a number. */
@@ -32,8 +33,10 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
   const folder = file ? dirname(file) : "."
   const { value, locate } = file ? yield* read(file) : { value: source, locate: () => "task" }
   const modules = yield* importNamedFunctions(value, folder, locate)
-  const secret = [...hidden, ...modules, ...(file ? [file] : []), join(folder, ".env"), ".env"].map((path) =>
-    resolve(path),
+  const own = yield* loadToolFiles(value, resolve(folder), locate)
+  const ownFiles = Object.keys(own).map((name) => resolve(folder, name))
+  const secret = [...hidden, ...modules, ...ownFiles, ...(file ? [file] : []), join(folder, ".env"), ".env"].map(
+    (path) => resolve(path),
   )
 
   return yield* makeTasks(value, {
@@ -47,7 +50,7 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
       ),
     variables: process.env,
     locate,
-    builtins,
+    builtins: { ...builtins, ...own },
     readBytes: (path) => readFile(resolve(folder, path)),
     check: (spec) => checkOnDisk(spec, folder),
     readRows: Effect.fnUntraced(
@@ -64,18 +67,7 @@ export const loadTasks = Effect.fnUntraced(function* (source: string | TaskFile,
 function read(file: string): Effect.Effect<{ value: unknown; locate: Locate }, BadInput, FileSystem> {
   if (/\.(ya?ml|json)$/i.test(file)) return readDocument(file, isText)
   if (!/\.[cm]?[jt]s$/.test(file)) return new BadInput({ message: `${file}: a task file ends in .yaml, .json or .ts.` })
-  if (!existsSync(file)) return new BadInput({ message: `${file}: no such file.` })
-  return Effect.tryPromise({
-    try: async () => {
-      const exported: Record<string, unknown> = await import(pathToFileURL(resolve(file)).href)
-      return { value: exported.default ?? { ...exported }, locate: () => file }
-    },
-    catch: (error) => {
-      const commonJs = /Unexpected token 'export'|outside a module/.test(describe(error))
-      const hint = commonJs ? ' End its name in .mts, or set "type": "module" in package.json.' : ""
-      return new BadInput({ message: `${file}: ${describe(error)}.${hint}` })
-    },
-  })
+  return Effect.map(importModule(file), (value) => ({ value, locate: () => file }))
 }
 
 /** A folder of one hidden thing a row stands for them all, which spares every sandbox a long list. */

@@ -35,6 +35,8 @@ export interface Lease {
   readonly builtins: ReadonlyArray<Started>
   /** Those of them that take actions in plain text, in the task's order. */
   readonly actors: ReadonlyArray<Actor>
+  /** To be called before anything is sent that may change a shared server. */
+  onSharedEffect(): void
   /** Finds any tool, for the task's own hooks and functions. */
   findTool(name: string): Effect.Effect<Tool, Fault>
   /** Where the task's own commands and files go. */
@@ -91,6 +93,7 @@ export const makeLease = Effect.fnUntraced(function* (
       ({ server, name, syntax, act }): Array<Actor> =>
         syntax && act ? [{ name, syntax, act: (...given) => environment.activity.during(server, act(...given)) }] : [],
     ),
+    onSharedEffect,
     findTool,
     workplace: environment.sandbox,
   }
@@ -132,7 +135,7 @@ function serverTools({ servers }: Environment, spec: Spec, pace: Pace, onSharedE
 }
 
 /** JavaScript tasks have no types to stop them from returning a number, nothing, or an image's bare bytes. */
-function fromFunction(returned: string | ToolResult): ToolResult {
+export function fromFunction(returned: string | ToolResult): ToolResult {
   if (typeof returned === "string") return { text: returned }
   if (typeof returned?.text !== "string") return { text: JSON.stringify(returned) ?? "" }
   if (returned.images === undefined) return returned

@@ -42,24 +42,26 @@ export const serverFields = {
 
 const LOOPBACK = ["localhost", "127.0.0.1", "0.0.0.0"]
 
-const McpServer = z.object(serverFields).transform(({ command, args, url, headers, type, ...given }, context) => {
-  const rest = { ...given, builtin: undefined }
-  const refuse = (message: string, ...path: Array<string>) => {
-    context.addIssue({ code: "custom", message, path })
-    return z.NEVER
-  }
-  if (rest.callsPerSecond && !rest.shared) return refuse("is for a server that is `shared`.", "callsPerSecond")
-  const argv = command === undefined ? undefined : [command, ...args]
-  if (url === undefined) return argv ? { ...rest, argv, endpoint: undefined } : refuse("needs a command or a url.")
-  const { hostname, pathname, port, protocol } = new URL(url)
-  const endpoint = { url, headers, legacy: type === undefined ? /\/sse\/?$/.test(pathname) : type === "sse" }
-  if (argv) {
-    if (protocol === "http:" && port !== "" && LOOPBACK.includes(hostname)) return { ...rest, argv, endpoint }
-    return refuse("with a command, it is where that command listens, such as http://127.0.0.1:{{PORT}}/mcp.", "url")
-  }
-  if (!rest.shared) return refuse("episodes on a remote server cannot be isolated. Accept that with `shared: true`.")
-  return { ...rest, argv: undefined, endpoint }
-})
+export const McpServer = z
+  .object(serverFields)
+  .transform(({ command, args, url, headers, type, ...given }, context) => {
+    const rest = { ...given, builtin: undefined }
+    const refuse = (message: string, ...path: Array<string>) => {
+      context.addIssue({ code: "custom", message, path })
+      return z.NEVER
+    }
+    if (rest.callsPerSecond && !rest.shared) return refuse("is for a server that is `shared`.", "callsPerSecond")
+    const argv = command === undefined ? undefined : [command, ...args]
+    if (url === undefined) return argv ? { ...rest, argv, endpoint: undefined } : refuse("needs a command or a url.")
+    const { hostname, pathname, port, protocol } = new URL(url)
+    const endpoint = { url, headers, legacy: type === undefined ? /\/sse\/?$/.test(pathname) : type === "sse" }
+    if (argv) {
+      if (protocol === "http:" && port !== "" && LOOPBACK.includes(hostname)) return { ...rest, argv, endpoint }
+      return refuse("with a command, it is where that command listens, such as http://127.0.0.1:{{PORT}}/mcp.", "url")
+    }
+    if (!rest.shared) return refuse("episodes on a remote server cannot be isolated. Accept that with `shared: true`.")
+    return { ...rest, argv: undefined, endpoint }
+  })
 
 /** Whether an entry of `mcpServers` names a built-in tool, or a tool's file. All its other keys are the tool's options. */
 export const isBuiltin = (entry: unknown): entry is Record<string, unknown> =>

@@ -10,14 +10,19 @@ export type Redact = (text: string) => string
 
 /** Covers every `${VARIABLE}` that the task read, and any variable, header or option that is named like a secret. */
 export function redactor(spec: Spec, variables: ReadonlyMap<string, string>): Redact {
-  const pasted = [
+  return hiding(variables, [
     ...Object.values(spec.mcpServers).flatMap(({ env, endpoint, builtin }) => [
       env,
       endpoint?.headers,
       builtin?.options,
     ]),
     ...Object.values(spec.services).map(({ env }) => env),
-  ]
+  ])
+}
+
+/** Covers all the `variables`, and what is named like a secret among the `settings`. */
+export function hiding(variables: ReadonlyMap<string, string>, settings: ReadonlyArray<object | undefined>): Redact {
+  const pasted = settings
     .flatMap((values) => Object.entries(values ?? {}))
     .flatMap(([name, value]) => (SECRET_NAME.test(name) && typeof value === "string" ? [value] : []))
     .map((value) => value.replace(/^(Bearer|Basic) /i, ""))

@@ -134,7 +134,8 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
     if (problems.length > 0) return yield* refuse(problems, sourced)
     for (const [server, { shared }] of Object.entries(result.data.mcpServers)) if (shared) sharedServers.add(server)
     for (const key of Object.keys(result.data.sandbox ?? {})) sandboxKeys.add(key)
-    for (const { name, builtin, options } of builtinsOf(origin, result.data)) {
+    for (const { server, name, builtin, options } of builtinsOf(origin, result.data)) {
+      if (builtin.shares?.(builtin.Options.parse(options), folder)) sharedServers.add(server)
       if (builtin.runsCode) codeTools.add(name)
       for (const path of builtin.hidden?.(builtin.Options.parse(options)) ?? []) unseen.add(path)
     }

@@ -7,11 +7,11 @@ type Table = Pick<Origin, "builtins" | "folder">
 
 const find = ({ builtins = {} }: Table, name: string) => (Object.hasOwn(builtins, name) ? builtins[name] : undefined)
 
-/** `name` is the tool's type, or the path of its file. */
+/** `name` is the tool's type. */
 export const builtinsOf = (origin: Table, { mcpServers }: Spec) =>
   Object.entries(mcpServers).flatMap(([server, { builtin: named }]) => {
     const builtin = named && find(origin, named.name)
-    return builtin ? [{ server, ...named, builtin }] : []
+    return builtin ? [{ server, ...named, name: builtin.name ?? named.name, builtin }] : []
   })
 
 export function problemsWithBuiltins(origin: Table, { mcpServers }: Spec): Array<Problem> {

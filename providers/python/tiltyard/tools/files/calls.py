@@ -1,0 +1,66 @@
+"""Runs the user's functions side by side: a coroutine on the one event loop, and any other in a thread."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import ctypes
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+class Cancelled(BaseException):
+    """Raised in the thread of a call whose time is up."""
+
+
+async def call(function: Callable[..., Any], *args: Any) -> Any:
+    """Once cancelled, it still ends only when the function has, which is how a stuck one is found out."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args)
+    thread = CallThread(lambda: function(*args))
+    thread.start()
+    try:
+        value, error = await asyncio.shield(thread.outcome)
+    except asyncio.CancelledError:
+        thread.cancel()
+        await thread.outcome
+        raise
+    if error:
+        # A coroutine may not raise this one.
+        raise RuntimeError(str(error)) if isinstance(error, StopIteration) else error
+    return value
+
+
+class CallThread(threading.Thread):
+    def __init__(self, work: Callable[[], Any]) -> None:
+        super().__init__(daemon=True)
+        self.work = work
+        self.loop = asyncio.get_running_loop()
+        self.outcome: asyncio.Future[tuple[Any, BaseException | None]] = self.loop.create_future()
+        self.lock = threading.Lock()
+        self.at_work = False
+        self.cancelled = False
+
+    def run(self) -> None:
+        outcome: tuple[Any, BaseException | None] = (None, None)
+        with contextlib.suppress(Cancelled):
+            try:
+                with self.lock:
+                    self.at_work = not self.cancelled
+                if self.at_work:
+                    outcome = (self.work(), None)
+            except BaseException as error:
+                outcome = (None, error)
+            finally:
+                with self.lock:
+                    self.at_work = False
+        self.loop.call_soon_threadsafe(self.outcome.set_result, outcome)
+
+    def cancel(self) -> None:
+        """Ends a loop in Python. A wait in C goes on until it returns."""
+        with self.lock:
+            self.cancelled = True
+            if self.at_work:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(Cancelled))
