@@ -10,6 +10,8 @@ const Rate = z.number().positive()
 const Port = z.int().min(0).max(65_535)
 const Url = z.url({ protocol: /^https?$/, error: "must be an http or https URL." })
 
+export const ONLY_LOCAL = "is only for the local trainer: another would need log-probabilities that no engine gave."
+
 export const Settings = closedObject({
   model: z.string().min(1).optional(),
   engine: z.string().default("local"),
@@ -56,6 +58,9 @@ export const Settings = closedObject({
   refills: z.int().nonnegative().optional(),
   overlongPenalty: z.number().nonnegative().optional(),
   overlongBuffer: z.number().gt(0).max(1).default(0.2),
+  maskUnfinished: z.boolean().optional(),
+  maskVoid: z.boolean().optional(),
+  trainOnObservations: z.boolean().optional(),
   kl: z.number().nonnegative().default(0),
   importanceSampling: z.enum(["token", "sequence", "off"]).default("token"),
   importanceCap: z.number().gt(1).default(2),
@@ -75,7 +80,10 @@ export const Settings = closedObject({
   saveEvery: Count.default(50),
   checkpointEvery: Count.optional(),
   keepCheckpoints: Count.default(2),
-}).transform((settings) => {
+}).transform((settings, context) => {
+  if (settings.trainOnObservations && settings.trainer !== "local") {
+    context.addIssue({ code: "custom", path: ["trainOnObservations"], message: ONLY_LOCAL })
+  }
   // LoRA's adapters start at zero, and need far larger steps than the model's own weights.
   const [reinforcing, imitating] = settings.loraRank > 0 ? [1e-4, 5e-4] : [2e-6, 2e-5]
   const { defaults } = algorithms[settings.algorithm]

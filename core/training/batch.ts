@@ -4,6 +4,7 @@ import type { Sequence } from "../episode/ledger.ts"
 import type { Settings } from "../run/settings.ts"
 import { allEqual, sum } from "./advantages.ts"
 import { algorithms } from "./algorithms.ts"
+import { forLoss } from "./masks.ts"
 
 export interface Group {
   readonly episodes: ReadonlyArray<Episode>
@@ -11,6 +12,7 @@ export interface Group {
   readonly tokenLimit: number
 }
 
+/** Its `mask` is the loss's. */
 export interface BatchRow extends Sequence {
   readonly group: string
   readonly reward: number
@@ -44,7 +46,8 @@ export function overlong({ stop, sequences }: Episode, tokenLimit: number, buffe
 
 export function makeBatch(played: ReadonlyArray<Group>, settings: Settings): Batch {
   const { overlongPenalty, overlongBuffer } = settings
-  const groups = settings.refills > 0 ? played.filter((group) => !teachesNothing(group)) : played
+  const kept = settings.refills > 0 ? played.filter((group) => !teachesNothing(group)) : played
+  const groups = kept.map((group) => ({ ...group, episodes: group.episodes.map((each) => forLoss(each, settings)) }))
   const scored = groups.flatMap(scoredIn)
   const tokens = sampledTokens(scored)
   const divisor = (episode: Episode) =>

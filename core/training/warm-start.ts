@@ -55,10 +55,12 @@ export const warmStart = Effect.fnUntraced(function* (
 
 function flawIn({ fault, stop, reward, toolErrors, messages, verdicts }: Episode): string | undefined {
   if (fault) return undefined
-  if (stop === "token_limit") return "it passes sampling.maxTokens, limits.tokens or the model's context."
+  if (stop === "token_limit")
+    return "it passes sampling.maxTokens, limits.tokens or the model's context, or has an action with no stop string."
   if (toolErrors > 0) {
     const results = messages.flatMap(({ role, content }) => (role === "tool" ? [textOf(content)] : []))
-    return `one of its calls failed. ${results.find((text) => text.startsWith("Error: "))}`
+    const why = results.find((text) => text.startsWith("Error: "))
+    return why ? `one of its calls failed. ${why}` : "one of its actions was invalid, or ran out of time."
   }
   const failed = verdicts.find(({ score }) => score < 1)
   return failed && `it scores ${reward}, not 1. The evaluator "${failed.evaluator}" says: ${failed.reason}`

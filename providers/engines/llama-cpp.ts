@@ -22,7 +22,8 @@ const Props = z.object({ default_generation_settings: z.object({ n_ctx: z.int() 
 
 /**
  * The server looks for a closed connection only after a second in which it has answered no one, and its stream drops
- * ids. So a turn is asked for in pieces, which bounds what is sampled in vain after an abort or a stop id.
+ * ids. So a turn is asked for in pieces, which bounds what is sampled in vain after an abort or a stop id. It is sent
+ * no stop string either, since it would leave out the probabilities of the tokens that spell one.
  */
 const PIECE_TOKENS = 128
 

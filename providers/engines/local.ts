@@ -26,12 +26,14 @@ export const mediaForWorker = ({ placeholderIds, ...media }: Media) => ({ ...med
 function engineOn(worker: Worker, format: Format): TokenEngine {
   let sent = 0
   let lastWaiting = 0
-  const generate: TokenEngine["generate"] = ({ prompt, media = [], maxTokens, stopIds, seed, temperature, topP }) => {
+  const generate: TokenEngine["generate"] = (request) => {
+    const { prompt, media = [], maxTokens, stopIds, stops, seed, temperature, topP } = request
     const params = {
       prompt: [...prompt],
       media: media.map(mediaForWorker),
       max_tokens: maxTokens,
       stop_ids: stopIds,
+      stops: stops?.strings,
       seed,
       temperature,
       top_p: topP,

@@ -54,7 +54,7 @@ function pieceOf({ output_ids: ids, prompt_token_ids: seen, meta_info: meta }: z
 }
 
 function generate({ api, admin }: Record<"api" | "admin", Api>, request: TurnRequest, adapter: string | undefined) {
-  const { prompt, media = [], maxTokens, temperature, topP, seed, stopIds } = request
+  const { prompt, media = [], maxTokens, temperature, topP, seed, stopIds, stops } = request
   const body = {
     input_ids: withPlaceholders(prompt, media),
     ...(media.length > 0 && { image_data: media.map(({ url }) => url), return_prompt_token_ids: true }),
@@ -73,6 +73,7 @@ function generate({ api, admin }: Record<"api" | "admin", Api>, request: TurnReq
       frequency_penalty: 0,
       sampling_seed: seed,
       stop_token_ids: stopIds,
+      ...(stops && { stop: stops.strings }),
       ignore_eos: false,
       skip_special_tokens: false,
       no_stop_trim: true,

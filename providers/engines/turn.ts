@@ -17,17 +17,22 @@ export const sampleTurn = Effect.fnUntraced(function* (
   sameTokenizer: boolean,
 ): Effect.fn.Return<Generation | null, Fault> {
   const { name } = server.api
+  const { stops, ...plain } = request
   const { stopIds, maxTokens } = request
+  // A server with no tokenizer refuses stop strings.
+  const asked = sameTokenizer ? request : plain
   const pieces: Array<Piece> = []
   let { prompt, seed } = request
 
   for (let sampled = 0, idle = 0; ; ) {
-    const piece = yield* samplePiece(server, { ...request, prompt, seed, maxTokens: maxTokens - sampled })
+    const piece = yield* samplePiece(server, { ...asked, prompt, seed, maxTokens: maxTokens - sampled })
     if (!piece) break
     pieces.push(piece)
     const { ids, finish } = piece
     sampled += ids.length
     if (finish === "length" || sampled >= maxTokens || ids.some((id) => stopIds.includes(id))) break
+    // No server sees a stop string that began in an earlier piece.
+    if (stops?.within(Int32Array.from(pieces.flatMap((each) => each.ids)))) break
     if (finish === "stop" && !(sameTokenizer && ids.length > 0)) {
       return yield* engineFault(
         `${name} stopped on token ${ids.at(-1)}, which ends no turn of ${server.tokenizer}. Is that its model?`,

@@ -46,7 +46,10 @@ const Info = z.object({
   vllm_env: z.object({ VLLM_ALLOW_RUNTIME_LORA_UPDATING: z.boolean().optional() }).optional(),
 })
 
-const samplingOf = ({ maxTokens, temperature, topP, seed, stopIds }: TurnRequest) => ({
+/** The default of VLLM_MAX_STOP_STRINGS. It refuses more. */
+const MOST_STOPS = 4
+
+const samplingOf = ({ maxTokens, temperature, topP, seed, stopIds, stops }: TurnRequest) => ({
   max_tokens: maxTokens,
   temperature,
   top_p: topP,
@@ -58,6 +61,7 @@ const samplingOf = ({ maxTokens, temperature, topP, seed, stopIds }: TurnRequest
   frequency_penalty: 0,
   seed,
   stop_token_ids: stopIds,
+  ...(stops && { stop: stops.strings.slice(0, MOST_STOPS), include_stop_str_in_output: true }),
   logprobs: 0,
   skip_special_tokens: false,
 })

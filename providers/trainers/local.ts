@@ -26,12 +26,18 @@ const tokensOf = ({ promptIds, responseIds, mask }: Sequence) => ({
   mask: [...mask],
 })
 
+/** How many of the tokens at mask 1 come no later than the last that older weights sampled. */
+function staleIn({ mask, versions, logprobs }: BatchRow, step: number): number {
+  const last = versions.findLastIndex((version, index) => version < step - 1 && !Number.isNaN(logprobs[index]))
+  return mask.subarray(0, last + 1).reduce((count, each) => count + each, 0)
+}
+
 const rowFor = (step: number) => (row: BatchRow) => ({
   ...tokensOf(row),
   advantage: row.advantage,
   share: row.share,
   logprobs: [...row.logprobs.filter((_, index) => row.mask[index])],
-  stale: row.versions.filter((version, index) => row.mask[index] && version < step - 1).length,
+  stale: staleIn(row, step),
 })
 
 /** With no `samplers`, the engine is `worker` itself, and new weights need no copying. */

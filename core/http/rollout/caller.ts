@@ -12,9 +12,10 @@ import { deriveSeed } from "../../random.ts"
 import type { watchFaults } from "../../rollout/fault-policy.ts"
 import type { Request } from "../../rollout/request.ts"
 import { exportEpisode } from "../../run/record.ts"
-import type { Settings } from "../../run/settings.ts"
+import { ONLY_LOCAL, type Settings } from "../../run/settings.ts"
 import type { Task } from "../../task/task.ts"
 import { overlong } from "../../training/batch.ts"
+import { isMasked } from "../../training/masks.ts"
 import { refuse } from "../json-app.ts"
 import type { makeGroups } from "./groups.ts"
 import { handBack } from "./handed-back.ts"
@@ -78,7 +79,9 @@ export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join,
       const mean = Effect.raceFirst(member.mean, Effect.as(Deferred.await(cancelled), null))
       const standIn = fault ? yield* mean.pipe(waitingFor(`the rest of the group ${group}`)) : null
       const sent = withoutStrayToken(episode, format ?? (engine?.kind === "tokens" ? engine.format : undefined))
-      outbox.add({ type: "episode", id, episode: exportEpisode(sent), score: score ?? standIn }, () => open.delete(id))
+      const masked = task.split === "train" && isMasked(episode, settings)
+      const scored = { score: score ?? standIn, ...(masked && { masked }) }
+      outbox.add({ type: "episode", id, episode: exportEpisode(sent), ...scored }, () => open.delete(id))
     },
     Effect.catch(({ message }) => Deferred.succeed(stopped, message)),
     Effect.catchDefect((defect) => Deferred.succeed(stopped, String(defect))),
@@ -97,6 +100,7 @@ export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join,
       if (asked.get(id) === hash) return
       if (asked.has(id) || open.has(id)) refuse(409, `The episode "${id}" was asked for with other settings.`)
       if (!format && !engine) refuse(400, "The service has no engine. Give it --engine, or let the caller sample.")
+      if (settings.trainOnObservations) refuse(400, `The service's setting trainOnObservations ${ONLY_LOCAL}`)
       if (open.size >= MOST_OPEN) refuse(429, `A caller may have ${MOST_OPEN} episodes that it has not received.`)
       const entry: Open = { cancelled: Deferred.makeUnsafe(), turns: handBack(id, outbox) }
       remember(asked, id, hash)

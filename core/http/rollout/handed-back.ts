@@ -29,10 +29,11 @@ export function handBack(id: string, outbox: Outbox) {
   let turn = 0
   let awaited: Deferred.Deferred<Generation | null, Fault> | undefined
 
-  const generate: TokenEngine["generate"] = ({ prompt, media = [], stopIds, maxTokens, temperature, topP, seed }) =>
+  const generate: TokenEngine["generate"] = (request) =>
     Effect.suspend(() => {
       awaited = Deferred.makeUnsafe()
-      const sampling = { stopIds, maxTokens, temperature, topP, seed }
+      const { prompt, media = [], stopIds, stops, maxTokens, temperature, topP, seed } = request
+      const sampling = { stopIds, ...(stops && { stops: stops.strings }), maxTokens, temperature, topP, seed }
       outbox.add({ type: "turn", id, turn: ++turn, promptIds: [...prompt], media, ...sampling })
       return Deferred.await(awaited)
     })

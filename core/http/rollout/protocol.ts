@@ -42,7 +42,7 @@ export type Submission = z.output<typeof Submission>
 
 export const Answer = z.union([
   closedObject({
-    ids: Ids.describe("As sampled, up to and with the first stop id."),
+    ids: Ids.describe("As sampled, up to and with the first stop id. Any after a stop string are dropped."),
     logprobs: z.array(z.number()).nullish(),
     version: Natural.nullish().describe("That of the oldest weights that sampled it."),
     versions: Ids.nullish().describe("One an id, in place of version."),
@@ -68,6 +68,7 @@ const Episode = z.object({
   split: z.enum(["train", "heldOut"]),
   reward: z.number().nullable(),
   verdicts: z.array(z.object({ evaluator: z.string(), score: z.number(), reason: z.string() })),
+  stepRewards: z.array(z.object({ turn: Positive, tool: z.string(), reward: z.number() })).optional(),
   stop: z.enum(["answered", "tool_ended", "turn_limit", "token_limit", "time_limit", "fault", "cancelled"]),
   fault: z.object({ by: z.enum(["environment", "engine", "evaluator"]), message: z.string() }).nullable(),
   messages: z.array(z.looseObject({ role: z.string() })),
@@ -92,6 +93,10 @@ const TurnEvent = z.object({
   promptIds: Ids,
   media: Media,
   stopIds: Ids,
+  stops: z
+    .array(z.string())
+    .optional()
+    .describe("Sampling may end on the token that completes one of these. The service cuts the turn there anyway."),
   maxTokens: Positive,
   temperature: z.number(),
   topP: z.number(),
@@ -103,6 +108,7 @@ const EpisodeEvent = z.object({
   type: z.literal("episode"),
   episode: Episode,
   score: z.number().nullable().describe("The reward less any overlong penalty. With no reward, see groupSize."),
+  masked: z.literal(true).optional().describe("Its score counts in its group, and none of its tokens in the loss."),
 })
 
 export const Events = z.object({ events: z.array(z.discriminatedUnion("type", [TurnEvent, EpisodeEvent])) })

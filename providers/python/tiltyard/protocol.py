@@ -1,6 +1,6 @@
 """What the rollout service is asked, and what it answers. `/rollout/v1/openapi.json` describes the same in JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class ServiceError(RuntimeError):
@@ -48,6 +48,8 @@ class Turn:
     temperature: float
     top_p: float
     seed: int
+    #: Sampling may end on the token that completes one of these. The service cuts the turn there anyway.
+    stops: list[str] = field(default_factory=list)
 
     def with_placeholders(self) -> list[int]:
         """The prompt as an engine takes it that expands each image's placeholder itself."""
@@ -59,7 +61,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Generation:
-    """As sampled, up to and with the first stop id. Without one, the turn counts as cut short."""
+    """As sampled, up to and with the first stop id. With neither that nor a stop string, the turn was cut short."""
 
     ids: list[int]
     logprobs: list[float] | None = None
@@ -96,3 +98,5 @@ class Episode:
     turns: int
     #: One, or none if the episode ended before it had a prompt. Its response may be empty.
     sequences: list[Sequence]
+    #: Its score counts in its group, and none of its tokens in the loss.
+    masked: bool = False

@@ -60,6 +60,7 @@ def read_event(event: dict[str, Any]) -> Turn | Episode:
             temperature=float(event["temperature"]),
             top_p=float(event["topP"]),
             seed=event["seed"],
+            stops=event.get("stops", []),
         )
     episode = event["episode"]
     messages = episode["messages"]
@@ -76,6 +77,7 @@ def read_event(event: dict[str, Any]) -> Turn | Episode:
         fault=episode["fault"] and f"{episode['fault']['by']}: {episode['fault']['message']}",
         answer=replies[-1] if replies else "",
         turns=len(replies),
+        masked=event.get("masked", False),
         sequences=[
             Sequence(
                 prompt_ids=each["promptIds"],

@@ -7,6 +7,7 @@ import { hermes } from "../../../core/episode/formats/index.ts"
 import { asFunctionTool } from "../../../core/episode/messages.ts"
 import { makeVocabulary } from "../../../core/episode/vocabulary.ts"
 import { readTokenizerFiles, tokenizerFolder } from "../../../providers/engines/tokenizer-files.ts"
+import { doer, playActions, saying } from "../../support/actions.ts"
 import { onPlatform, root } from "../../support/machine.ts"
 import { askPython, SMOL } from "../../support/python.ts"
 import { call, playFile } from "../../support/scripted.ts"
@@ -121,6 +122,63 @@ result = AutoTokenizer.from_pretrained(folder).apply_chat_template(
     )
     expect(vocabulary.decode(Int32Array.from(ours))).toBe(vocabulary.decode(Int32Array.from(theirs)))
     expect(ours).toEqual(theirs)
+  })
+
+  describe("with actions in plain text", () => {
+    const act = (turns, file, output = "ok") =>
+      playActions(
+        file,
+        saying(turns, { format }),
+        doer(() => output, { accepts: () => Effect.succeed(true) }),
+      )
+    const sampledIn = ({ mask }, values) => [...values].filter((_, at) => mask[at] === 1)
+
+    it("keeps a turn up to the token that completes its first stop string, however that is split", async () => {
+      const stops = ["</do>", "```output", "終わり🌦", "o>\n"]
+      const pieces = fc.constantFrom(...stops, "</do>.", "</d", "o>", "``", "`outputs", "終わ", "り🌦", "\n\n", " a")
+      const spelling = fc
+        .tuple(pieces, fc.boolean())
+        .map(([text, whole]) => (whole ? [...vocabulary.encode(text)] : byLetter(text)))
+      const noise = fc.array(fc.integer({ min: 20, max: 40_000 }), { maxLength: 3 })
+      let endedInside = 0
+      const property = fc.asyncProperty(fc.array(fc.oneof(spelling, noise), { maxLength: 8 }), async (parts) => {
+        const ids = ended(...parts.flat())
+        const textTo = (count) => vocabulary.decode(ids.subarray(0, count))
+        const at = ids.findIndex((_, at) => stops.some((stop) => textTo(at + 1).includes(stop)))
+        const played = await act([ids, ended()], { actions: { stops } })
+        const kept = at === -1 ? [...ids] : [...ids.subarray(0, at + 1), ...ended()]
+        expect(sampledIn(played, played.responseIds)).toEqual(kept)
+        expect(sampledIn(played, played.logprobs)).toEqual(kept.map((id) => -id))
+        expect(sampledIn(played, played.versions)).toHaveLength(kept.length)
+        expect(played.seen).toHaveLength(at === -1 ? 0 : 1)
+        if (at === -1) return
+        const [{ action }] = played.seen
+        expect(stops.filter((stop) => action.slice(0, -1).includes(stop))).toEqual([])
+        expect(stops.some((stop) => action.endsWith(stop))).toBe(true)
+        expect([...played.requests[1].prompt]).toEqual([...played.promptIds, ...played.responseIds.subarray(0, -1)])
+        endedInside += Number(!textTo(at + 1).endsWith(action.slice(-2)))
+      })
+      await fc.assert(property, { seed: 3, numRuns: 150 })
+      expect(endedInside).toBeGreaterThan(5)
+    })
+
+    it("lets no observation delimit a turn, wherever it is cut, nor close the tags that its tool put around it", async () => {
+      const turns = [vocabulary.encode("</do>"), ended()]
+      const controls = new Set(vocabulary.controls.values())
+      const frame = ({ responseIds }) => [...responseIds].filter((id) => controls.has(id))
+      const wrapping = fc.constantFrom("inline", "user", "tool")
+      const cut = fc.record({
+        truncate: fc.constantFrom("left", "right", "middle"),
+        observationTokens: fc.integer({ min: 2, max: 40 }),
+      })
+      const tagged = (text) => `\n<tool_response>${text}</tool_response>\n`
+      const property = fc.asyncProperty(hostile, wrapping, cut, async (output, observations, cut) => {
+        const frameOf = async (text, more) => frame(await act(turns, { actions: { observations, ...more } }, text))
+        expect(await frameOf(`.${output}`, cut)).toEqual(await frameOf("ok"))
+        expect(await frameOf(tagged(output))).toEqual(await frameOf(tagged("ok")))
+      })
+      await fc.assert(property, { seed: 4, numRuns: 60 })
+    })
   })
 
   it("closes a turn that stopped on the end of text, at mask 0", () => {

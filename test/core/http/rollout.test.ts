@@ -11,12 +11,13 @@ import { makeRolloutService } from "../../../core/http/rollout/service.ts"
 import { Engine, hermes, makeTasks, Pool, Progress } from "../../../core/index.ts"
 import { makeRollout } from "../../../core/rollout/rollout.ts"
 import { Settings } from "../../../core/run/settings.ts"
+import { DOING, doer } from "../../support/actions.ts"
 import { byteTokenizer, call, END, scripted } from "../../support/scripted.ts"
 
 const validator = new AjvJsonSchemaValidator()
 const said = (text, more = {}) => ({ ids: [...new TextEncoder().encode(text), END], ...more })
 
-async function serve({ engine, settings = {}, environments = 4 } = {}) {
+async function serve({ engine, settings = {}, environments = 4, keys } = {}) {
   const seen = { leased: 0, calls: 0, recorded: [] }
   const file = {
     name: "count",
@@ -43,7 +44,10 @@ async function serve({ engine, settings = {}, environments = 4 } = {}) {
       Effect.provideContext(yield* Layer.build(Pool.layer(environments))),
       Effect.provideService(Engine, engine ?? noEngine),
     )
-    const taskSet = yield* makeTasks(file)
+    const taskSet = yield* makeTasks(
+      { ...file, ...keys },
+      doer(() => ({ obs: "!", reward: 0.5 })),
+    )
     return yield* makeRolloutService({
       taskSet,
       settings: Settings.parse(settings),
@@ -149,6 +153,25 @@ it("samples at its own engine, within the caller's lengths, and takes the overlo
   for (const [id, limit] of Object.entries({ c: { responseTokens: 2 }, d: { contextLength } })) {
     expect((await play(id, limit)).episode).toMatchObject({ stop: "token_limit", sequences: [{ mask: [1, 1] }] })
   }
+})
+
+it("names a turn's stop strings, cuts what a caller sampled past one, and says which episode is masked", async () => {
+  const { join } = await serve({ keys: { ...DOING, limits: { turns: 2 } }, settings: { maskUnfinished: true } })
+  const caller = await join()
+  for (const [id, last] of Object.entries({ a: "done", b: "<do></do>" })) {
+    await caller.submit(id)
+    const first = await caller.next()
+    expect(first.stops).toEqual(["</do>"])
+    await caller.answer(first, said("<do></do>made up"))
+    const second = await caller.next()
+    expect(second.promptIds).toEqual([...first.promptIds, ...said("<do></do>!").ids.slice(0, -1)])
+    await caller.answer(second, said(last))
+    const { score, masked, episode } = await caller.next()
+    expect([score, masked]).toEqual(id === "a" ? [1.5, undefined] : [0.5, true])
+    expect(episode.stepRewards).toEqual([{ turn: 1, tool: "doer", reward: 0.5 }])
+  }
+  const other = await (await serve({ settings: { trainOnObservations: true } })).join()
+  expect(await other.submit("a")).toMatchObject({ status: 400, error: expect.stringMatching(/local trainer/) })
 })
 
 it("gives a fault no reward, and its group's mean as a score, whichever callers play the rest", async () => {

@@ -59,3 +59,31 @@ it("deals whole groups into mini-batches, none of them empty", () => {
   expect(column(three, { miniBatches: 2 }, "part")).toEqual([0, 0, 1, 1, 0, 0])
   expect(column(three, { miniBatches: 9 }, "share")).toEqual(near(Array(6).fill(1 / 4)))
 })
+
+it("masks an unfinished episode's loss, and keeps it in its group's mean", () => {
+  const played = [group("a", [1, 2], [0, 6], [0, 9, 9, "token_limit"], [0, 9, 9, "turn_limit"])]
+  const settings = { algorithm: "rloo", maskUnfinished: true }
+  expect(column(played, settings, "advantage")).toEqual(near([1, -1 / 3]))
+  expect(column(played, settings, "share")).toEqual(near([1 / 8, 1 / 8]))
+})
+
+it("masks an episode in which no call worked and the policy marked no answer", () => {
+  const [said, shown] = ["assistant", "tool"].map((role) => (content) => ({ role, content }))
+  const own = [[[said("4")]], [[said("\\boxed{4}")]], [[said(""), shown("")]], [[said(""), shown("\\boxed{4}")], 1]]
+  const played = group("a", [0], [1], [2], [3])
+  played.episodes.forEach((episode, at) => {
+    const [messages, toolErrors = 0] = own[at]
+    Object.assign(episode, { toolErrors, messages: [said("\\boxed{1}"), { role: "user", content: "" }, ...messages] })
+  })
+  expect(column([played], { maskVoid: true }, "reward")).toEqual([1, 2])
+})
+
+it("trains on observations but not on their images, with the local trainer alone", () => {
+  const played = group("a", [1, 1, 5], [0, 1, 5])
+  for (const { sequences } of played.episodes)
+    Object.assign(sequences[0], { promptIds: new Int32Array(3), media: [0, 5].map((start) => ({ start, length: 2 })) })
+  expect(column([played], { trainOnObservations: true }, "mask")[0]).toEqual(Uint8Array.of(1, 1, 0, 0, 1))
+  expect(column([played], { trainOnObservations: true }, "share")).toEqual(near([1 / 6, 1 / 6]))
+  expect(played.episodes[0].sequences[0].mask).toEqual(Uint8Array.of(1, 0, 0, 0, 0))
+  expect(() => Settings.parse({ trainOnObservations: true, trainer: "verl" })).toThrow(/only for the local trainer/)
+})

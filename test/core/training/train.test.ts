@@ -9,6 +9,7 @@ import { Settings } from "../../../core/run/settings.ts"
 import { interval } from "../../../core/run/summary.ts"
 import { train } from "../../../core/training/train.ts"
 import { Trainer } from "../../../core/training/trainer.ts"
+import { DOING, doer } from "../../support/actions.ts"
 import { scripted } from "../../support/scripted.ts"
 
 const coinToss = (_turn, _text, seed) => (seed % 2 ? "done" : "no")
@@ -39,7 +40,7 @@ async function run({ file = {}, settings = {}, script = coinToss, gap = 0 }) {
     ...file,
   }
   const parsed = Settings.parse({ steps: 3, groups: 4, groupSize: 4, ...settings })
-  const summary = await Effect.flatMap(makeTasks(task), (tasks) => train(tasks, parsed)).pipe(
+  const summary = await Effect.flatMap(makeTasks(task, doer()), (tasks) => train(tasks, parsed)).pipe(
     Effect.provide(Pool.layer(parsed.environments)),
     Effect.provideService(Engine, scripted(script)),
     Effect.provideService(Trainer, trainer),
@@ -148,6 +149,15 @@ describe("a warm start", () => {
     expect(text(1)).toBe('<tool_call>\n{"name": "look", "arguments": {}}\n</tool_call>done')
     expect(text(0)).toContain("<tool_response>\nseen\n")
     expect(logs["warm-start"].map(({ split }) => split)).toEqual(Array(6).fill("train"))
+  })
+
+  it("learns actions in plain text, and none that no tool takes or that has no end", async () => {
+    const learn = (action) => run({ settings, file: { ...DOING, solution: [{ action }, { answer: "done" }] } })
+    const [{ responseIds, mask }] = (await learn("<do>1</do>")).calls[0][1]
+    expect(String.fromCharCode(...responseIds.slice(0, -1))).toBe("<do>1</do>[1]done")
+    expect(mask.join("")).toBe("111111111100011111")
+    await expect(learn("1</do>")).rejects.toThrow(/actions was invalid/)
+    await expect(learn("<do>1")).rejects.toThrow(/action with no stop string/)
   })
 
   it.for([

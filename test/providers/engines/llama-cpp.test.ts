@@ -164,6 +164,8 @@ it("stops at our ids, knows its context, refuses images, and ends an interrupted
       expect(contextLength).toBe(256)
       const { ids } = yield* generate(turn())
       expect((yield* generate(turn({ stopIds: [END, ids[5]] }))).ids).toEqual(ids.slice(0, ids.indexOf(ids[5]) + 1))
+      const stops = { strings: ["unsent"], within: (some) => some.length > 5 }
+      expect((yield* generate(turn({ stopIds: [], maxTokens: 250, stops }))).ids.length).toBeLessThanOrEqual(128)
       // The server stops at its own end token, which is here none of ours.
       const long = yield* Effect.forEach([1, 2, 3, 4, 5, 6], (seed) =>
         generate(turn({ stopIds: [], maxTokens: 250, seed, temperature: 5 })),

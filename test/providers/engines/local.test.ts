@@ -1,6 +1,7 @@
 /** The local engine's process, on a real model. */
 import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
+import { idsToStop } from "../../../core/episode/actions/stops.ts"
 import { Settings } from "../../../core/run/settings.ts"
 import { localEngine } from "../../../providers/engines/local.ts"
 import { startSamplers } from "../../../providers/engines/local-worker.ts"
@@ -23,6 +24,13 @@ it(
         const [again, other] = yield* Effect.all([ask({}), ask({ seed: 2 })], { concurrency: 2 })
         expect(again.ids).toEqual(alone.ids)
         expect(other.ids).not.toEqual(alone.ids)
+
+        // From inside one token to inside another.
+        const { decode } = format.plain({})
+        const stop = decode(alone.ids.subarray(0, 9)).slice(decode(alone.ids.subarray(0, 5)).length - 1, -1)
+        const length = idsToStop(alone.ids, [stop], decode)
+        expect(length).toBeLessThan(10)
+        expect((yield* ask({ stops: { strings: [stop] } })).ids).toEqual(alone.ids.slice(0, length))
 
         expect((yield* Effect.flip(ask({ prompt: Int32Array.of(1e6) }))).message).toMatch(
           /outside the model's vocabulary/,

@@ -16,6 +16,7 @@ import { makePublisher } from "../../../providers/trainers/publishing/publisher.
 import { reloadingSglang } from "../../../providers/trainers/publishing/sglang.ts"
 import { reloadingVllm } from "../../../providers/trainers/publishing/vllm.ts"
 import { chooseTrainable, openEngine } from "../../../runtimes/engines.ts"
+import { DOING, doer } from "../../support/actions.ts"
 import { traffic } from "../../support/engines/fake-server.ts"
 import { ADMIN_KEY, fakeSglang } from "../../support/engines/sglang.ts"
 import { fakeVllm } from "../../support/engines/vllm.ts"
@@ -69,7 +70,8 @@ describe.for(Object.keys(KINDS))("%s", (engine) => {
   const { fake, route, reloading } = KINDS[engine]
   const serve = (script, options = {}) => fake({ policy: saying(script), model: modelFolder(), ...options })
   const open = (...servers) => openEngine(Settings.parse({ engine, engineUrl: servers.map(({ url }) => url) }))
-  const play = (server, file = {}) => onPlatform(Effect.flatMap(open(server), (opened) => playFile(file, opened)))
+  const play = (server, file = {}) =>
+    onPlatform(Effect.flatMap(open(server), (opened) => playFile(file, opened, { source: doer() })))
   const generate = (server, more) => Effect.flatMap(open(server), (opened) => opened.generate(turn(more)))
   const promptOf = ({ body }) => body.prompt ?? body.input_ids
 
@@ -84,6 +86,35 @@ describe.for(Object.keys(KINDS))("%s", (engine) => {
     expect([...second, ...said("done")]).toEqual([...promptIds, ...responseIds])
     expect([...logprobs]).toEqual([...mask].map((sampled) => (sampled ? logprobAt(0) : Number.NaN)))
     expect(new Set(versions)).toEqual(new Set([-1]))
+  })
+
+  const acted = ({ sequences: [{ responseIds }] }) =>
+    new TextDecoder().decode(Uint8Array.from(responseIds.slice(0, -1)))
+
+  it("has the server stop on a string, of however many", async () => {
+    const server = await serve(said("<do>1</do>done"))
+    const { episode } = await play(server, { ...DOING, actions: { stops: ["</do>", ..."VWXYZ"] } })
+    expect(acted(episode)).toBe("<do>1</do>[1]done")
+    expect(server.sent(route)).toHaveLength(2)
+  })
+
+  it("sends no stop string to a server with no tokenizer, and stops all the same", async () => {
+    const intercept = ({ route }) => (route.endsWith("detokenize") ? [404, ""] : undefined)
+    const server = await serve([...said("<do>1</do>made up"), ...said("done")], { intercept })
+    expect(acted((await play(server, DOING)).episode)).toBe("<do>1</do>[1]done")
+    expect(JSON.stringify(server.sent(route))).not.toContain("</do>")
+  })
+
+  it("finds a stop string that a pause splits", async () => {
+    const script = said("<do>1</").slice(0, -1)
+    const server = await serve(script)
+    const played = play(server, DOING)
+    await vi.waitFor(() => expect(script).toEqual([]), 30_000)
+    server.pause()
+    await vi.waitFor(() => expect(server.sent(route).length).toBeGreaterThan(1), 30_000)
+    script.push(...said("do>made up"), ...said("done"))
+    server.resume()
+    expect(acted((await played).episode)).toBe("<do>1</do>[1]done")
   })
 
   it("aborts an interrupted request at the server", async () => {
@@ -178,7 +209,8 @@ describe.for(Object.keys(KINDS))("%s", (engine) => {
   it("sends images with their placeholders, and faults if the server expands them otherwise", async () => {
     const urls = ["data:image/png;base64,AAAA", "data:image/png;base64,BBBB"]
     const media = urls.map((url, at) => ({ url, start: 1 + 4 * at, length: 3, placeholderIds: [255] }))
-    const request = { prompt: Int32Array.of(1, 255, 255, 255, 2, 255, 255, 255, 3), media }
+    const stops = { strings: ["</do>"], within: () => false }
+    const request = { prompt: Int32Array.of(1, 255, 255, 255, 2, 255, 255, 255, 3), media, stops }
     const server = await serve([END, END, END], { imageTokens: 3 })
     expect((await onPlatform(generate(server, request))).logprobs).toEqual(Float32Array.of(logprobAt(0)))
     const { body } = server.sent("generate")[0]
@@ -396,6 +428,7 @@ it("said nothing above that the vllm and sglang packages do not know", { timeout
   const spoilt = [
     ["vllm", "POST /v1/completions", ({ body }) => Object.assign(body, { stop_tokens_ids: [] })],
     ["vllm", "POST /v1/completions", ({ body }) => Object.assign(body, { top_p: 2 })],
+    ["vllm", "POST /v1/completions", ({ body }) => Object.assign(body, { stop: [..."abcde"] })],
     ["vllm", "POST /v1/completions", ({ reply }) => Object.assign(reply.choices[0], { tokens_ids: [] })],
     ["vllm", "POST /inference/v1/generate", ({ body }) => Object.assign(body.sampling_params, { max_token: 1 })],
     ["vllm", "POST /collective_rpc", ({ body }) => Object.assign(body.kwargs, { weight_path: "" })],

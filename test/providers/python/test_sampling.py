@@ -3,11 +3,12 @@
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
 
-from tiltyard.local.generation import Generation
+from tiltyard.local.generation import Generation, Stops
 from tiltyard.local.padded_sampler import PaddedSampler
 from tiltyard.local.tree_sampler import TreeSampler
 
@@ -57,6 +58,21 @@ def test_a_sample_depends_on_neither_its_batch_nor_what_was_sampled_before(polic
     for _ in range(5):
         sampler.forget()
         assert [each.ids for each in finish(sampler, requests(6, 0.2))] == alone
+
+
+def test_a_request_ends_on_the_token_that_completes_a_stop_string(policy):
+    def decode(ids):
+        return "".join(f"<{each}>" for each in ids)
+
+    sampler, whole = sampler_for(policy), [each.ids for each in finish(sampler_for(policy), requests(9, 0.2))]
+    strings = [decode(ids[1:4])[1:-1] for ids in whole[::2] if len(ids) > 4]
+    ends = [next((n for n in range(len(ids)) if any(s in decode(ids[:n]) for s in strings)), None) for ids in whole]
+    assert any(ends)
+    # After three rounds the tree sampler trusts its drafts, which run past the stop.
+    for _ in range(3):
+        finish(sampler, requests(9, 0.2))
+    stopping = [replace(each, stops=Stops(strings, decode)) for each in requests(9, 0.2)]
+    assert [each.ids for each in finish(sampler, stopping)] == [ids[:n] for ids, n in zip(whole, ends, strict=True)]
 
 
 def test_a_cancelled_request_is_dropped(policy):

@@ -152,3 +152,17 @@ def test_imitation_lowers_the_loss_at_mask_1(policy):
     losses = [trainer.imitate([Row(PROMPT, RESPONSES[0], MASK)], 1e-2)["loss"] for _ in range(8)]
     assert losses[0] == pytest.approx(start, abs=1e-4)
     assert losses[-1] < start / 2
+
+
+def test_a_token_that_was_never_sampled_trains_with_no_weight_and_is_in_no_gap(policy, folder):
+    response = RESPONSES[0]
+    plain = AutoModelForCausalLM.from_pretrained(folder).eval()
+    logprobs = plain(torch.tensor([PROMPT + response])).logits[0, len(PROMPT) - 1 : -1].log_softmax(-1)
+    own = logprobs[range(5), response]
+    (-own @ torch.tensor([1.5, 1.5, 1, 1, 1.5])).backward()
+    given = [value - math.log(1.5) if sampled else None for value, sampled in zip(own.tolist(), MASK, strict=True)]
+    row = Row(PROMPT, response, [1] * 5, 1.0, given)
+    metrics = trainer_for(policy, 0).reinforce([[row]], Objective(), 1e-4, 1.0)
+    expected = math.hypot(*(float(weight.grad.norm()) for weight in plain.parameters()))
+    assert metrics["gradientNorm"] == pytest.approx(expected, rel=1e-3)
+    assert metrics["meanLogprobGap"] == pytest.approx(math.log(1.5), abs=1e-4)

@@ -47,7 +47,8 @@ export async function fakeServer(kind, routes, options) {
     async sample(job, prompt, adapter, sampling) {
       const tokens = []
       const stops = [...sampling.stops, ...(server.ownStops ?? [])]
-      const hasStopped = () => stops.includes(tokens.at(-1)?.id)
+      const spells = (stop) => policy.decode(tokens.map(({ id }) => id)).includes(stop)
+      const hasStopped = () => stops.includes(tokens.at(-1)?.id) || sampling.stop?.some(spells)
       server.jobs.add(job)
       while (!job.aborted && !hasStopped() && tokens.length < sampling.most) {
         const [weights, label] = [server.adapters.get(adapter)?.weights ?? server.weights, server.label]

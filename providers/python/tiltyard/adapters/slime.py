@@ -62,7 +62,7 @@ async def generate(args: Any, sample: Any, sampling_params: dict[str, Any], eval
     episode, progress = await slime_playing.play(request, router, state, key, engine_may_abort=fully_async)
 
     sequence = progress.sequence if episode is None else next(iter(episode.sequences), None)
-    if episode and (episode.score is None or not sequence or 1 not in sequence.mask):
+    if episode and (episode.score is None or episode.masked or not sequence or 1 not in sequence.mask):
         sequence = None
     _write(sample, sequence, progress.resumed_at if masks_earlier else 0)
     sample.response = tokenizer.decode(sequence.response_ids) if tokenizer and sequence else ""

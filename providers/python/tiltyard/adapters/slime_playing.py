@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from tiltyard.adapters.slime_router import EngineError, Router
@@ -27,12 +29,19 @@ class Progress:
     #: How long the response was when the episode last came back.
     resumed_at: int = 0
     weight_versions: list[str] = field(default_factory=list)
+    #: How long the prompt of the last turn was.
+    asked: int = 0
 
     def begin(self, turn: Turn) -> None:
-        self.turn, known = turn, self.sequence
+        self.turn, known, asked, self.asked = turn, self.sequence, self.asked, len(turn.prompt_ids)
         ids = known.prompt_ids + known.response_ids if known else []
-        if known and turn.prompt_ids[: len(ids)] == ids:
-            observed = turn.prompt_ids[len(ids) :]
+        shared = sum(takewhile(bool, map(eq, ids, turn.prompt_ids)))
+        if known and shared > asked:
+            # The service drops what was sampled after a stop string.
+            kept = shared - len(known.prompt_ids)
+            del known.response_ids[kept:], known.mask[kept:], known.logprobs[kept:], known.versions[kept:]
+            self.resumed_at = min(self.resumed_at, kept)
+            observed = turn.prompt_ids[shared:]
             self.extend(observed, 0, [None] * len(observed), None)
         else:
             # The first turn, of the episode or of a retry.

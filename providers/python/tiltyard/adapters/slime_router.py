@@ -7,6 +7,7 @@ from typing import Any
 
 from slime.utils import http_utils
 
+from tiltyard.adapters.stops import for_sglang
 from tiltyard.protocol import Sequence, Turn
 
 #: A router answers 5xx while a worker restarts. Asking again here spares the episode's tool calls.
@@ -73,7 +74,7 @@ class Router:
         # The format says where a turn ends.
         own = {key: value for key, value in self.sampling_params.items() if key not in ("stop", "custom_params")}
         sampling = own | {"max_new_tokens": turn.max_tokens - len(so_far), "stop_token_ids": turn.stop_ids}
-        sampling |= {"temperature": turn.temperature, "top_p": turn.top_p}
+        sampling |= {"temperature": turn.temperature, "top_p": turn.top_p, **for_sglang(turn.stops)}
         if "sampling_seed" in own:
             sampling["sampling_seed"] = turn.seed
         images = {"image_data": [image.url for image in turn.media]} if turn.media else {}

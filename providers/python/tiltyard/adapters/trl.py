@@ -144,7 +144,7 @@ def _check(trainer: GRPOTrainer) -> None:
 
 
 def _row(episode: Episode, pad: int) -> dict[str, object]:
-    if episode.score is None or not any(1 in sequence.mask for sequence in episode.sequences):
+    if episode.score is None or episode.masked or not any(1 in sequence.mask for sequence in episode.sequences):
         # TRL takes no empty row, and the real prompt may be longer than the context.
         return {"prompt_ids": [pad], "completion_ids": [pad], "env_mask": [0], "logprobs": [0.0], SCORE: episode.score}
     [sequence] = episode.sequences

@@ -5,6 +5,7 @@ tools run meanwhile. An error in sampling, such as a lack of memory, is no fault
 """
 
 import asyncio
+import functools
 import itertools
 import queue
 import threading
@@ -20,8 +21,10 @@ from transformers import GenerationConfig
 from trl import GRPOTrainer
 from trl.models import unwrap_model_for_generation
 
+from tiltyard.adapters.stops import for_vllm
 from tiltyard.client import connect
 from tiltyard.local.generation import Generation as Drawing
+from tiltyard.local.generation import Stops
 from tiltyard.local.padded_sampler import PaddedSampler
 from tiltyard.local.tree import adopt_tree_attention
 from tiltyard.local.tree_sampler import TreeSampler
@@ -100,12 +103,14 @@ def context_length(trainer: GRPOTrainer) -> int | None:
 def _sample_with_model(trainer: GRPOTrainer, episodes: _Episodes, version: int) -> None:
     numbers = itertools.count()
     drawings: dict[Drawing, _Asked] = {}
+    decode = functools.partial(tokenizer_of(trainer).decode, clean_up_tokenization_spaces=False)
     with _sampler(trainer) as sampler:
         while not episodes.played.done():
             for asked in episodes.take(waits=not sampler.busy):
                 turn = asked.turn
                 limits = turn.max_tokens, turn.stop_ids
                 drawing = Drawing(next(numbers), turn.prompt_ids, *limits, turn.seed, turn.temperature, turn.top_p)
+                drawing.stops = Stops(turn.stops, decode) if turn.stops else None
                 drawings[drawing] = asked
                 sampler.submit(drawing)
             for drawing in sampler.step() if sampler.busy else []:
@@ -148,16 +153,18 @@ def _sample_with_vllm(trainer: GRPOTrainer, episodes: _Episodes, version: int) -
         while True:
             waiting += episodes.take(waits=True)
             wanted = max(((each.turn.max_tokens, each.turn.stop_ids) for each in waiting), default=None)
-            processes = gather_object([(episodes.played.done(), wanted)])
-            if all(is_done for is_done, _ in processes):
+            processes = gather_object([(episodes.played.done(), wanted, [each.turn.stops for each in waiting])])
+            if all(is_done for is_done, *_ in processes):
                 return
-            if not any(wanted for _, wanted in processes):
+            if not any(wanted for _, wanted, _ in processes):
                 continue
-            most, stop_ids = max(wanted for _, wanted in processes if wanted)
+            most, stop_ids = max(wanted for _, wanted, _ in processes if wanted)
+            # One that a turn does not have would cut it short.
+            stops = sorted(set.intersection(*(set(each) for *_, of_turns in processes for each in of_turns)))
             # A turn near the end of the context waits for a round with a lower limit.
             fits = {each: context is None or len(each.turn.prompt_ids) + most <= context for each in waiting}
             batch, waiting = [each for each in waiting if fits[each]], [each for each in waiting if not fits[each]]
-            engine.generation_kwargs = {**own, "max_tokens": most, "stop_token_ids": stop_ids}
+            engine.generation_kwargs = {**own, "max_tokens": most, "stop_token_ids": stop_ids, **for_vllm(stops)}
             _, ids, logprobs, *_ = engine.generate([each.turn.prompt_ids for each in batch], None, 1)
             for asked, sampled, ranked in zip(batch, ids, logprobs or [], strict=True):
                 values = [each[0] for each in ranked[: asked.turn.max_tokens]]

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from PIL import Image
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput
 
+from tiltyard.adapters.stops import for_sglang, for_vllm
 from tiltyard.adapters.verl_ray import stop_trainer
 from tiltyard.client import connect
 from tiltyard.images import open_image
@@ -140,7 +141,8 @@ class TiltyardAgentLoop(AgentLoopBase):
         began = time.monotonic()
         try:
             images = await self._open(turn.media) or None
-            output = await self._sample(ids, images, max_tokens=turn.max_tokens, stop_token_ids=turn.stop_ids)
+            limits = {"max_tokens": turn.max_tokens, "stop_token_ids": turn.stop_ids, **self._stopping(turn.stops)}
+            output = await self._sample(ids, images, **limits)
         except ValueError as error:
             if re.search("maximum (context|model) length", str(error)):
                 return None
@@ -160,6 +162,13 @@ class TiltyardAgentLoop(AgentLoopBase):
         end = next((at + 1 for at, token in enumerate(sampled) if token in turn.stop_ids), len(sampled))
         return Generation(sampled[:end], output.log_probs[:end], output.extra_fields["min_global_steps"])
 
+    def _stopping(self, stops: list[str]) -> dict[str, object]:
+        """veRL starts SGLang with no tokenizer by default, and it then refuses stop strings."""
+        config = self.rollout_config
+        if config.name == "vllm":
+            return for_vllm(stops)
+        return for_sglang(stops) if config.name == "sglang" and not config.skip_tokenizer_init else {}
+
     async def _sample(self, ids: list[int], images: list[Image.Image] | None = None, **limits: Any) -> Any:
         """It may last a whole update, so it has no time limit. One session keeps to one replica's prefix cache."""
         params = {**self._sampling, "logprobs": True, **limits}
@@ -176,7 +185,7 @@ class TiltyardAgentLoop(AgentLoopBase):
     async def _output(
         self, episode: Episode, score: float, info: dict[str, float | None], *, may_be_empty: bool = False
     ) -> AgentLoopOutput:
-        if episode.reward is not None and episode.sequences and 1 in episode.sequences[0].mask:
+        if episode.reward is not None and not episode.masked and episode.sequences and 1 in episode.sequences[0].mask:
             (sequence,) = episode.sequences
             prompt, response, mask = sequence.prompt_ids, sequence.response_ids, sequence.mask
             logprobs = [each or 0.0 for each in sequence.logprobs]

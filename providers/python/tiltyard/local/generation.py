@@ -2,12 +2,27 @@
 
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from tiltyard.protocol import Media
+
+
+@dataclass(frozen=True)
+class Stops:
+    """Strings that end a turn. `decode` must keep special tokens and spaces."""
+
+    strings: list[str]
+    decode: Callable[[list[int]], str]
+
+    def end(self, ids: list[int]) -> bool:
+        """Looks only at the last ids, so it must be asked after each."""
+        # A token is a byte at least. One more, since a decoder may drop the first one's space.
+        text = self.decode(ids[-max(len(each.encode()) for each in self.strings) - 1 :])
+        return any(each in text for each in self.strings)
 
 
 @dataclass(eq=False)
@@ -22,16 +37,18 @@ class Generation:
     temperature: float = 1.0
     top_p: float = 1.0
     media: list[Media] = field(default_factory=list)
+    stops: Stops | None = None
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     versions: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._random = random.Random(self.seed)
+        self._spelt_stop = False
 
     @property
     def finish(self) -> str | None:
-        if self.ids and self.ids[-1] in self.stop_ids:
+        if self._spelt_stop or (self.ids and self.ids[-1] in self.stop_ids):
             return "stop"
         return "length" if len(self.ids) >= self.max_tokens else None
 
@@ -61,4 +78,5 @@ class Generation:
         weight = float(cumulative[token]) - (float(cumulative[token - 1]) if token else 0.0)
         self.ids.append(token)
         self.logprobs.append(math.log(weight / total))
+        self._spelt_stop = self.stops is not None and self.stops.end(self.ids)
         return token

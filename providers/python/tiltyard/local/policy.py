@@ -1,5 +1,6 @@
 """The model being trained: loading it, choosing what may change, and saving it whole."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from huggingface_hub import snapshot_download
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
+from tokenizers import Tokenizer
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -72,6 +74,13 @@ class Policy:
     @property
     def vocabulary_size(self) -> int:
         return int(self.model.config.get_text_config().vocab_size)
+
+    @functools.cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids, skip_special_tokens=False))
 
     def unfreeze(self, lora_rank: int, top_layers: int | None) -> None:
         """Makes the top layers trainable, through LoRA or (at rank 0) in full."""

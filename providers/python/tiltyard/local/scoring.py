@@ -13,13 +13,13 @@ from tiltyard.protocol import Media
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One sequence of a batch. `logprobs` holds the engine's value for each token at mask 1."""
+    """One sequence of a batch. `logprobs` holds the engine's value for each token at mask 1, or None if it has none."""
 
     prompt: list[int]
     response: list[int]
     mask: list[int]
     advantage: float = 1.0
-    logprobs: list[float] = field(default_factory=list)
+    logprobs: list[float | None] = field(default_factory=list)
     # What each token's loss is multiplied by.
     share: float = 1.0
     # How many of the first tokens at mask 1 were sampled by earlier weights.

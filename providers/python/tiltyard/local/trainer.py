@@ -1,5 +1,6 @@
 """Optimiser steps on a batch. Rewards, advantages and each row's share of the loss are decided before they get here."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -57,11 +58,16 @@ class Trainer:
                     self._reinforcing.zero_grad()
                     raise Refused("cancelled")
                 lengths = [len(row.logprobs) for row in some]
-                sampled = logprobs.new_tensor([value for row in some for value in row.logprobs])
+                given = logprobs.new_tensor(
+                    [math.nan if each is None else each for row in some for each in row.logprobs]
+                )
                 advantages, shares, fresh = logprobs.new_tensor(
                     [(row.advantage, row.share, at >= row.stale) for row in some for at in range(len(row.logprobs))]
                 ).T
                 old = logprobs.detach() if rows is parts[0] else torch.cat([before[row] for row in some])
+                # An observation's token was never sampled, so there is nothing to correct for.
+                known = ~given.isnan()
+                sampled = torch.where(known, given, old)
                 log_ratios = logprobs - (sampled if objective.importance == "off" else old)
                 weights = objective.importance_weights(old - sampled, lengths)
                 clipped = objective.clipped(log_ratios, advantages)
@@ -73,11 +79,11 @@ class Trainer:
                 totals["loss"] += _backward((loss * shares).sum())
                 totals["clipped"] += int((clipped != -advantages * log_ratios.exp()).sum())
                 totals["truncated"] += int((weights >= objective.importance_cap).sum())
-                gaps.append((old - sampled).abs()[fresh.bool()])
-                stale_gaps.append((old - sampled).abs()[~fresh.bool()])
+                gaps.append((old - sampled).abs()[known & fresh.bool()])
+                stale_gaps.append((old - sampled).abs()[known & ~fresh.bool()])
             totals["norm"] += self._step(self._reinforcing, learning_rate)
         gap, stale_gap = torch.cat(gaps), torch.cat(stale_gaps)
-        tokens = len(gap) + len(stale_gap)
+        tokens = sum(len(row.logprobs) for rows in parts for row in rows)
         return {
             "loss": totals["loss"] / len(parts),
             "gradientNorm": totals["norm"] / len(parts),

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from tiltyard.local.generation import Generation
+from tiltyard.local.generation import Generation, Stops
 from tiltyard.local.objective import Objective
 from tiltyard.local.padded_sampler import PaddedSampler
 from tiltyard.local.policy import Policy, best_device, find_model
@@ -93,7 +93,8 @@ class Worker:
                 self._cancel(params["request"])
             elif method == "generate":
                 media = [Media(**each) for each in params.get("media", [])]
-                self._submit(Generation(request["id"], **params | {"media": media}))
+                stops = Stops(params["stops"], self._policy.decode) if params.get("stops") else None
+                self._submit(Generation(request["id"], **params | {"media": media, "stops": stops}))
             else:
                 reply({"id": request["id"], "result": methods[method](**params)})
         except Refused as refusal:
