@@ -25,13 +25,17 @@ export interface Taken {
   readonly run: Effect.Effect<Answered & { readonly content: Content }, Fault>
 }
 
+/** What ends an action: the task's own strings, or else its tools'. */
+export const actionStops = (actors: Lease["actors"], actions: Actions): ReadonlyArray<string> =>
+  actions.stops ?? [...new Set(actors.flatMap(({ syntax }) => syntax.stops))]
+
 export const makeActing = Effect.fnUntraced(function* (
   { actors, spec, task }: Lease,
   actions: Actions,
   instruction: ReadonlyArray<PromptMessage>,
   sight: Sight | undefined,
 ) {
-  const stops = actions.stops ?? [...new Set(actors.flatMap(({ syntax }) => syntax.stops))]
+  const stops = actionStops(actors, actions)
   if (actors.length === 0) return yield* environmentFault("The task has `actions`, and none of its tools takes any.")
   if (stops.length === 0) return yield* environmentFault("The task's tools name no stop string. Give `actions.stops`.")
   const images = instruction.flatMap(({ content }) => imagesIn(content))
