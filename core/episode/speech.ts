@@ -2,7 +2,7 @@
 import type { Actions } from "../task/actions.ts"
 import { endOfStop, idsToStop } from "./actions/stops.ts"
 import { contentOf, cutIds, joinIds } from "./actions/truncation.ts"
-import type { Format, Parsed } from "./formats/format.ts"
+import type { Format, Parsed, Wrapping } from "./formats/format.ts"
 import { encodeWithImages, promptWithImages } from "./marking.ts"
 import type { Content, PromptMessage, ToolSchema } from "./messages.ts"
 import type { Placed } from "./vision/vision.ts"
@@ -37,7 +37,7 @@ export function inCalls(format: Format, tools: ReadonlyArray<ToolSchema>): Speec
   }
 }
 
-export function plainIn(format: Format, actions: Actions) {
+export function plainIn(format: Format, actions: Wrapping) {
   if (!format.plain) throw new Error("this engine's format takes no actions in plain text")
   return format.plain(actions)
 }

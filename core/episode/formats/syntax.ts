@@ -59,6 +59,7 @@ export function formatOf(frame: Frame, syntax: Syntax): Format {
     stopIds: [...stops.keys()],
     advice: syntax.advice,
     prompt: prompting(markers, syntax.describe),
+    encodePrompt: vocabulary.encode,
 
     parse(ids, tools) {
       const stop = stops.get(ids.at(-1) ?? -1) ?? ""
