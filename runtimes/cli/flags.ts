@@ -1,7 +1,7 @@
 /** The flags that commands share, and how flags become settings. */
 import type { Locate } from "../../core/problems.ts"
 import type { Manifest } from "../../core/run/record.ts"
-import { prepareJob } from "../prepare-job.ts"
+import { prepareJob, type Tasks } from "../prepare-job.ts"
 import type { Command, Flag, Values } from "./command.ts"
 
 export const engineFlags: Command["flags"] = {
@@ -61,7 +61,7 @@ function typed(text: string, { takes, repeats }: Partial<Flag> = {}): unknown {
 }
 
 export function jobFromFlags(
-  tasks: string,
+  tasks: Tasks,
   flags: Command["flags"],
   { config, json: _, ...values }: Values,
   command?: Manifest["command"],

@@ -1,6 +1,10 @@
 import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
+import { BadInput } from "../../core/errors.ts"
 import { serveJob } from "../serve-job.ts"
+import { agentFlags, agentTaskFile } from "./agent-flags.ts"
 import type { Command } from "./command.ts"
+import { asFireReads } from "./fire.ts"
 import { configFlags, engineFlags, environmentFlags, jobFromFlags, samplingFlags } from "./flags.ts"
 
 const flags: Command["flags"] = {
@@ -8,21 +12,30 @@ const flags: Command["flags"] = {
   host: { takes: "ADDRESS", help: "127.0.0.1 by default. Any but loopback needs a token" },
   "lease-seconds": { takes: "N", help: "How long a lease or a silent caller lasts; 600 by default" },
   ...engineFlags,
-  engine: { takes: "KIND", help: "An engine for callers that do not sample for themselves; none by default" },
+  engine: { takes: "KIND", help: "For chat clients, and trainers that do not sample; none, or local with --tool_type" },
   ...samplingFlags,
   ...environmentFlags,
   seed: { takes: "N", help: "Decides the seeds of episodes that come with none" },
   out: { takes: "FOLDER", help: "Record the trainers' episodes as a run in this folder" },
   ...configFlags,
+  ...agentFlags,
 }
 
 export const serve: Command = {
   argument: "[TASKS]",
-  summary: "Play a task file's episodes for trainers, and lend its environments to MCP clients.",
+  summary: "Serve a task file's episodes to trainers, its tools to MCP clients, and its agent as a chat API.",
   flags,
-  run: Effect.fnUntraced(function* (tasks = "quickstart", values, print) {
-    const job = yield* jobFromFlags(tasks, flags, values)
-    const url = yield* serveJob(job, values)
+  respell: asFireReads(flags),
+  run: Effect.fnUntraced(function* (named, values, print) {
+    const ofAgent = Object.keys(values).find((flag) => flag in agentFlags)
+    if (ofAgent && (named || !values.tool_type)) {
+      const message = `--${ofAgent}: tools come either from a task file, or from --tool_type and the flags that go with it.`
+      return yield* new BadInput({ message })
+    }
+    const tasks = ofAgent ? yield* agentTaskFile(values) : (named ?? "quickstart")
+    const shared = Record.filter(values, (_, flag) => !(flag in agentFlags))
+    const job = yield* jobFromFlags(tasks, flags, shared)
+    const url = yield* serveJob(job, { ...values, engine: values.engine ?? ofAgent })
     yield* print(values.json ? JSON.stringify({ url }) : `Serving ${job.taskSet.name} at ${url}`)
     return yield* Effect.never
   }, Effect.scoped),

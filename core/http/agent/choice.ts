@@ -1,15 +1,17 @@
 /** One choice is one episode of the rollout. This looks on, and tells it in pieces. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type { Lease } from "../../environment/lease.ts"
 import type { Meter, Transcript } from "../../episode/agent-loop.ts"
-import type { ChatEngine, Sampling, TokenEngine } from "../../episode/engine.ts"
+import type { Engine, Sampling } from "../../episode/engine.ts"
 import type { Stop } from "../../episode/episode.ts"
 import type { Message } from "../../episode/messages.ts"
 import type { Onlooker } from "../../rollout/request.ts"
 import type { Rollout } from "../../rollout/rollout.ts"
+import { forClient } from "./client-engine.ts"
 import { noRoom, type Prompt } from "./prompts.ts"
 import { Refusal } from "./refusal.ts"
-import { type Telling, tellAnswer } from "./telling.ts"
+import { type Telling, tellingFor } from "./telling.ts"
 
 export interface Piece {
   readonly text: string
@@ -37,40 +39,71 @@ export interface Choice extends Prompt {
 }
 
 export interface Agent {
-  readonly engine: TokenEngine | ChatEngine
+  readonly engine: Engine["Service"]
   readonly play: Rollout["play"]
 }
 
-interface Attempt {
+/** All that a retry starts afresh. */
+class Attempt {
   readonly telling: Telling
-  readonly kept: Array<Piece>
-  promptTokens?: number
-  tokens: number
+  /** The pieces that were not passed on. */
+  readonly kept: Array<Piece> = []
+  promptTokens: number | undefined
+  tokens = 0
+  #seen: number
+
+  constructor(lease: Lease, stops: ReadonlyArray<string>) {
+    this.telling = tellingFor(lease, stops)
+    this.#seen = lease.spec.instruction.length
+  }
+
+  unseen(messages: ReadonlyArray<Message>, stop?: Stop): Piece {
+    const steps = messages.slice(this.#seen)
+    this.#seen += steps.length
+    return { text: this.telling.add(steps, stop), steps }
+  }
+
+  end(messages: ReadonlyArray<Message>, ended: Stop): Ending {
+    const pieces = [...this.kept, this.unseen(messages, ended)]
+    const stop = this.telling.hasStopped() ? "answered" : ended
+    return {
+      text: pieces.map(({ text }) => text).join(""),
+      steps: pieces.flatMap(({ steps }) => steps),
+      reasoning: this.telling.reasoning(),
+      finish: stop === "answered" || stop === "tool_ended" ? "stop" : "length",
+      stop,
+      promptTokens: this.promptTokens ?? 0,
+      tokens: this.tokens,
+    }
+  }
 }
 
-export const playChoice = Effect.fnUntraced(function* ({ engine, play }: Agent, choice: Choice) {
-  const { id, task, seed, sampling, stops, ids, passOn, onSharedEffect } = choice
-  const home: Agent["engine"] = yield* engine.forEpisode ?? Effect.succeed(engine)
+export const playChoice = Effect.fnUntraced(function* (agent: Agent, choice: Choice) {
+  const { id, task, seed, sampling, ids, passOn, onSharedEffect } = choice
+  const home: Agent["engine"] = yield* agent.engine.forEpisode ?? Effect.succeed(agent.engine)
   const stopped = yield* Deferred.make<void>()
-  const begin = (): Attempt => ({ telling: tellAnswer(stops), kept: [], tokens: 0 })
-  const opening = task.spec().instruction.length
-  let attempt = begin()
-  let [seen, passedOn] = [opening, false]
+  let last: Attempt | undefined
+  let passedOn = false
 
-  function unseen(messages: ReadonlyArray<Message>): Piece {
-    const steps = messages.slice(seen)
-    seen += steps.length
-    return { text: steps.map(attempt.telling.add).join(""), steps }
+  function engine(lease: Lease): Agent["engine"] {
+    const attempt = new Attempt(lease, choice.stops)
+    last = attempt
+    return forClient(home, { ids, actions: lease.spec.actions, stops: attempt.telling.stops }, (tokens) => {
+      attempt.promptTokens ??= tokens
+    })
   }
 
   function follow({ messages }: Transcript, meter: Meter): Meter {
-    attempt = begin()
-    seen = opening
+    const attempt = last
+    if (!attempt) throw new Error("An attempt has its engine before it is followed.")
     const look = Effect.suspend(() => {
-      const piece = unseen(messages)
-      passedOn ||= passOn !== undefined && piece.steps.length > 0
+      const piece = attempt.unseen(messages)
       if (!passOn) attempt.kept.push(piece)
-      else if (piece.steps.length > 0) passOn(piece)
+      else if (piece.steps.length > 0) {
+        passedOn = true
+        passOn(piece)
+      }
+      // An action that comes after the client's stop must not run.
       return attempt.telling.hasStopped()
         ? Effect.andThen(Deferred.succeed(stopped, undefined), Effect.never)
         : Effect.void
@@ -86,42 +119,11 @@ export const playChoice = Effect.fnUntraced(function* ({ engine, play }: Agent, 
   }
 
   const onlooker: Onlooker = { follow, hasPassedOn: () => passedOn, onSharedEffect }
-  const own = counting(home, ids, (tokens) => {
-    attempt.promptTokens ??= tokens
-  })
-  const cancelled = Deferred.await(stopped)
-  const request = { id, task, group: id, step: 0, seed, sampling, onlooker, cancelled, engine: () => own }
-  const { fault, stop, messages } = yield* Effect.orDie(play(request))
+  const request = { id, task, group: id, step: 0, seed, sampling, onlooker, engine, cancelled: Deferred.await(stopped) }
+  const { fault, stop, messages } = yield* Effect.orDie(agent.play(request))
   if (fault) {
     const status = fault.by === "engine" ? 502 : 503
     return yield* new Refusal({ status, code: `${fault.by}_fault`, message: fault.message })
   }
-  if (messages.length === opening) return yield* noRoom()
-
-  const { telling, kept, promptTokens = 0, tokens } = attempt
-  const pieces = [...kept, unseen(messages)]
-  const { text, reasoning } = telling.end()
-  const finished = telling.hasStopped() || stop === "answered" || stop === "tool_ended"
-  return {
-    text: pieces.map((piece) => piece.text).join("") + text,
-    steps: pieces.flatMap(({ steps }) => steps),
-    ...{ reasoning, promptTokens, tokens },
-    finish: finished ? "stop" : "length",
-    stop: stop === "cancelled" ? "answered" : stop,
-  } satisfies Ending
+  return last && messages.length > task.spec().instruction.length ? last.end(messages, stop) : yield* noRoom()
 }, Effect.scoped)
-
-/** The same engine, but for the prompt's `ids`, if there are any. `onPrompt` hears how long each turn's prompt is. */
-function counting(engine: Agent["engine"], ids: Prompt["ids"], onPrompt: (tokens: number) => void): Agent["engine"] {
-  const count = (tokens = 0) => Effect.sync(() => onPrompt(tokens))
-  if (engine.kind === "chat") {
-    const complete: ChatEngine["complete"] = (request) =>
-      Effect.tap(engine.complete(request), (completion) => count(completion?.promptTokens))
-    return { ...engine, complete }
-  }
-  return {
-    ...engine,
-    format: ids ? { ...engine.format, prompt: () => ids } : engine.format,
-    generate: (request) => Effect.andThen(count(request.prompt.length), engine.generate(request)),
-  }
-}

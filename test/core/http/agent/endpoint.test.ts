@@ -14,7 +14,9 @@ import { Engine, makeTasks, Pool } from "../../../../core/index.ts"
 import { makeRollout } from "../../../../core/rollout/rollout.ts"
 import { Settings } from "../../../../core/run/settings.ts"
 import { listen } from "../../../../runtimes/listen.ts"
+import { DOING, doer } from "../../../support/actions.ts"
 import { remoteMcp } from "../../../support/http.ts"
+import { png, seeingFormat, urlOf } from "../../../support/pictures.ts"
 import { byteTokenizer, call, scripted } from "../../../support/scripted.ts"
 
 const { decode } = makeVocabulary(byteTokenizer, [])
@@ -174,6 +176,56 @@ describe("a chat", () => {
       const text = yield* Effect.promise(async () => (await response).text())
       expect(text).toBe(": working\n\n: working\n\ndata: {}\n\ndata: [DONE]\n\n")
     }).pipe(Effect.provide(TestClock.layer()), Effect.runPromise))
+})
+
+it("shows a vision model the client's images, and no raw prompt holds an image's token without one", async () => {
+  const { chat, openai, seen } = await serve([], { engine: { format: seeingFormat() } })
+  const show = (url) => chat({ messages: [user([{ type: "image_url", image_url: { url, detail: "low" } }])] })
+  const url = urlOf(png(56, 56))
+  await show(url)
+  expect(await failure(show(urlOf(png(56, 56, undefined, { rows: 3 }))))).toMatchObject({ status: 400 })
+  const raw = openai.completions.create({ model: "policy", prompt: "<|image_pad|>" })
+  expect(await failure(raw)).toMatchObject({ status: 400, param: "prompt" })
+  expect(seen.turns.map(({ media }) => media)).toMatchObject([[{ url }]])
+})
+
+describe("with text actions", () => {
+  async function acting(turns, actions = {}, answer = undefined) {
+    const { builtins, seen: acted } = doer(answer)
+    const script = (_, text) => turns[text.split("</do>").length - 1]
+    const served = await serve(script, { file: { ...DOING, actions }, source: { builtins } })
+    async function said(more) {
+      const [{ message, finish_reason }] = (await served.chat(more)).choices
+      const { chunks } = await drain(served.chat({ ...more, stream: true }))
+      expect(textsOf(chunks).join("")).toBe(message.content)
+      return { text: message.content, finish_reason, pieces: textsOf(chunks) }
+    }
+    return { ...served, acted, said }
+  }
+
+  it("gives the whole transcript, as the model saw it", async () => {
+    const turns = ["A <do>1</do> dropped", "B <do>123456789</do>", "Done."]
+    const { said, openai, seen } = await acting(turns, { observationTokens: 4 })
+    const pieces = ["A <do>1</do>", "[1]", "B <do>123456789</do>", "789]...(truncated)", "Done."]
+    expect(await said()).toEqual({ pieces, text: pieces.join(""), finish_reason: "stop" })
+    const { choices } = await openai.completions.create({ model: "policy", prompt: "Raw: " })
+    expect(choices[0].text).toBe(pieces.join(""))
+    expect(`${seen.turns.at(-1).text}Done.`).toBe(`Raw: ${choices[0].text}`)
+  })
+
+  it("sets apart an observation that is a turn, and leaves out one that ends the episode", async () => {
+    const answer = (body) => ({ observation: `[${body}]`, done: body === "2" })
+    const { said } = await acting(["<do>1</do>", "<do>2</do>"], { observations: "user" }, answer)
+    expect(await said()).toMatchObject({ text: "<do>1</do>\n[1]\n<do>2</do>", finish_reason: "stop" })
+  })
+
+  it("ends at the client's stop and runs no action after it, but not at an action's stop or in an observation", async () => {
+    const { said, acted, seen } = await acting(["<do>1</do>", "So. Next: <do>2</do>", "Never."])
+    const { text, finish_reason } = await said({ stop: ["</do>", "[", " Next:"] })
+    expect([text, finish_reason]).toEqual(["<do>1</do>[1]So.", "stop"])
+    expect(acted.map(({ action }) => action)).toEqual(["<do>1</do>", "<do>1</do>"])
+    expect(seen).toMatchObject({ leased: 0, turns: { 0: { stops: { strings: ["</do>", "[", " Next:"] } } } })
+  })
 })
 
 it("takes raw prompts as they are, with their control tokens, and gives each prompt's choices in a row", async () => {

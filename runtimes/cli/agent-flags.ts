@@ -1,0 +1,75 @@
+/** The flags of VerlTool's evaluation service, as one task whose model calls its tools in plain text. */
+import { existsSync } from "node:fs"
+import * as Effect from "effect/Effect"
+import * as z from "zod"
+import { BadInput } from "../../core/errors.ts"
+import type { TaskFile } from "../../core/task/schema.ts"
+import { readText } from "../../tasks/document.ts"
+import { loadToolTasks, toolTaskFile } from "../tool-tasks.ts"
+import type { Command, Values } from "./command.ts"
+import { toolChoice, toolFlags } from "./tool-flags.ts"
+
+export const agentFlags: Command["flags"] = {
+  ...toolFlags,
+  tool_type: { takes: "LIST", help: "In place of TASKS: tools that the model calls in plain text, between commas" },
+  max_turns: { takes: "N", help: "The most actions before the model must answer; 5 by default" },
+  min_turns: { takes: "N", help: "Only 0 is accepted" },
+  action_stop_tokens: { takes: "LIST|FILE", help: "What ends an action, between commas; the tools' own by default" },
+  max_obs_length: { takes: "N", help: "The most tokens of one observation; 512 by default" },
+  truncate_obs_side: { takes: "SIDE", help: "Where a longer one is cut: left (the default), right or middle" },
+  enable_mtrl: { takes: "BOOL", help: "Whether each observation is a system turn of its own" },
+  mtrl_sep: { takes: "TEXT", help: "With that, what to write in place of such a turn, around {obs}" },
+  turn_end_token: { takes: "TEXT", help: "What goes before --mtrl_sep; <|im_end|> by default" },
+  done_if_invalid: { takes: "BOOL", help: "Whether an action that no tool takes ends the answer" },
+}
+
+const whole = z.coerce.number("must be a whole number.").int("must be a whole number.")
+const bool = z.stringbool("must be True or False.").default(false)
+
+const Flags = z
+  .object({
+    max_turns: whole.nonnegative().default(5),
+    min_turns: z.literal("0", "must be 0, since no action is ever written for the model.").optional(),
+    action_stop_tokens: z.string().optional(),
+    max_obs_length: whole.min(2).default(512),
+    truncate_obs_side: z.enum(["left", "right", "middle"]).default("left"),
+    enable_mtrl: bool,
+    mtrl_sep: z.string().includes("{obs}", "must hold {obs}.").optional(),
+    turn_end_token: z.string().default("<|im_end|>"),
+    done_if_invalid: bool,
+  })
+  .refine(({ enable_mtrl, mtrl_sep }) => enable_mtrl || !mtrl_sep, {
+    path: ["mtrl_sep"],
+    error: "needs --enable_mtrl.",
+  })
+
+/** More than any context, which is then the only limit. */
+const MOST_TOKENS = 2 ** 24
+
+const stopsIn = Effect.fnUntraced(function* (given: string) {
+  const list = existsSync(given) ? yield* readText(given) : given
+  return list.split(",").flatMap((stop) => stop.trim() || [])
+})
+
+export const agentTaskFile = Effect.fnUntraced(function* (values: Values) {
+  const { data, error } = Flags.safeParse(values)
+  if (error) {
+    return yield* new BadInput({ message: error.issues.map(({ path, message }) => `--${path}: ${message}`).join("\n") })
+  }
+  const { enable_mtrl, mtrl_sep, action_stop_tokens: stops } = data
+  const tools: TaskFile = yield* toolTaskFile(toolChoice(values))
+  const file: TaskFile = {
+    ...tools,
+    limits: { turns: data.max_turns + 1, tokens: MOST_TOKENS, ...tools.limits },
+    actions: {
+      ...(stops && { stops: yield* stopsIn(stops) }),
+      ...(mtrl_sep ? { separator: data.turn_end_token + mtrl_sep } : enable_mtrl && { observations: "system" }),
+      observationTokens: data.max_obs_length,
+      truncate: data.truncate_obs_side,
+      invalid: data.done_if_invalid ? "end" : "ignore",
+      lastTurn: "answer",
+    },
+  }
+  // Here its problems are named by their flags.
+  return yield* Effect.as(loadToolTasks(file), file)
+})
