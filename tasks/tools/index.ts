@@ -8,8 +8,14 @@ import { ipythonCode } from "./ipython/ipython-code.ts"
 import { mcpInterface } from "./mcp-interface/mcp-interface.ts"
 import { audioCrop } from "./media/audio-crop.ts"
 import { pixelReasoner } from "./media/pixel-reasoner.ts"
+import { piston } from "./piston.ts"
 import { pythonCode } from "./python/python-code.ts"
 import { pythonOj } from "./python/python-oj.ts"
+import { sandboxFusion } from "./sandbox-fusion.ts"
+import { bingSearch } from "./search/bing.ts"
+import { googleSearch } from "./search/google.ts"
+import { readPage } from "./search/read-page.ts"
+import { searchRetrieval } from "./search/retrieval.ts"
 import { sql } from "./sql/sql.ts"
 
 export const builtins: Readonly<Record<string, Builtin>> = {
@@ -26,4 +32,11 @@ export const builtins: Readonly<Record<string, Builtin>> = {
   bash_terminal: bashTerminal,
   ipython_code: ipythonCode,
   sql,
+
+  search_retrieval: searchRetrieval,
+  google_search: googleSearch,
+  bing_search: bingSearch,
+  read_page: readPage,
+  sandbox_fusion: sandboxFusion,
+  piston,
 }
