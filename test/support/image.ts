@@ -1,7 +1,7 @@
 /** Images made of this machine's own files, since no registry is assumed. */
 import { execFileSync, spawnSync } from "node:child_process"
 import { chmodSync, cpSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 import { which } from "../../providers/sandboxes/host-paths.ts"
 
 export const findBusybox = (): string | undefined => which("busybox")
@@ -36,5 +36,17 @@ export function makeImage(root: string): string {
 
 export function makeNodeImage(root: string, node: string): string {
   addToImage(makeImage(root), node, "/usr/local/bin/node")
+  return root
+}
+
+/** BusyBox, and the system's Python with its library. */
+export function makePythonImage(root: string): string {
+  const python = "/usr/bin/python3"
+  const ask = (module: string) =>
+    execFileSync(python, ["-c", `import ${module} as m; print(m.__file__, end='')`], { encoding: "utf8" })
+  const library = dirname(ask("os"))
+  chmodSync(makeImage(root), 0o755)
+  cpSync(library, join(root, library), { recursive: true, filter: (path) => !/config-|test/.test(path) })
+  for (const file of [python, ask("_ctypes")]) addToImage(root, file)
   return root
 }

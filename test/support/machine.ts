@@ -9,6 +9,7 @@ import { platform } from "../../runtimes/platform.ts"
 
 export const root = resolve(import.meta.dirname, "../..")
 export const gsm8k = resolve(root, "../shared/data/gsm8k")
+export const verltoolReplies = resolve(root, "../shared/data/verltool/python_code.json")
 
 const works = (program, ...args) => spawnSync(program, args).status === 0
 
@@ -24,7 +25,10 @@ const present = {
   git: () => works("git", "rev-parse", "HEAD"),
   gsm8k: () => existsSync(gsm8k),
   chromium: () => works("chromium", "--version"),
+  ffmpeg: () => works("ffmpeg", "-version"),
+  webarena: () => process.env.MINI_WEBARENA,
   verltool: () => process.env.VERLTOOL_PYTHON,
+  verltoolReplies: () => existsSync(verltoolReplies),
   slime: () => process.env.SLIME_PYTHON,
 }
 

@@ -4,7 +4,7 @@ import { expect } from "vitest"
 import { start } from "./cli.ts"
 import { folderWith } from "./machine.ts"
 
-const freePort = () =>
+export const freePort = () =>
   new Promise((resolve) => {
     const server = createServer().listen(0, "127.0.0.1", () => {
       const { port } = server.address()

@@ -15,7 +15,8 @@ from __future__ import annotations
 import sys
 
 # The work folder's modules are for snippets.
-sys.path[:] = filter(None, sys.path)
+if "" in sys.path:
+    sys.path.remove("")
 
 import _signal  # type: ignore[import-not-found]
 import atexit
@@ -34,14 +35,14 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 #: Each is imported whole and by name, in this order, before a snippet that asks for it.
-PREAMBLE = """string re datetime collections heapq bisect copy math random statistics itertools functools operator io sys
-json builtins typing""".split()  # noqa: SIM905
+PREAMBLE = """string re datetime collections heapq bisect copy math random statistics itertools functools operator io
+sys json builtins typing""".split()  # noqa: SIM905
 #: However busy the machine, a snippet ends after this many times its limit: 25 s, where VerlTool's trainer waits 30.
 PATIENCE = 2.5
 LARGEST_FILE = 500 << 20
 
 NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << bit for bit in (17, 26, 27, 28, 29, 30))
-READ_ONLY, NO_SUID_OR_DEVICES, NO_EXEC, REMOUNT, BIND = 1, 6, 8, 32, 4096
+READ_ONLY, NO_SUID_OR_DEVICES, NO_EXEC, REMOUNT, BIND, RECURSIVE = 1, 6, 8, 32, 4096, 16384
 SET_INTERFACE_FLAGS, LOOPBACK_UP = 0x8914, struct.pack("16sH22x", b"lo", 0x41)
 SIGNAL_AT_PARENTS_DEATH = 1
 NO_CAPABILITIES = (struct.pack("Ii", 0x20080522, 0), bytes(24))
@@ -123,12 +124,15 @@ class Nests:
         self.mount, self.unshare, self.capset = libc.mount, libc.unshare, libc.capset
         with open("/proc/self/mounts", "rb") as mounts:
             paths = [line.split()[1].decode("unicode_escape").encode("latin-1") for line in mounts]
+        # Python itself may be installed under /tmp.
+        inside = [path for path in paths if path.startswith(tuple(folder + b"/" for folder in self.folders))]
+        self.kept = [path for path in inside if not any(path.startswith(other + b"/") for other in inside)]
         # What one snippet could write there, the next would find.
         for path in paths:
             flags = os.statvfs(path).f_flag if path != b"/proc" and os.path.exists(path) else READ_ONLY
             if not flags & READ_ONLY:
-                kept = flags & (NO_SUID_OR_DEVICES | NO_EXEC)
-                checked(self.mount(None, path, None, REMOUNT | BIND | READ_ONLY | kept, None))
+                locked = flags & (NO_SUID_OR_DEVICES | NO_EXEC)
+                checked(self.mount(None, path, None, REMOUNT | BIND | READ_ONLY | locked, None))
         lower(resource.RLIMIT_FSIZE, LARGEST_FILE)
 
     @staticmethod
@@ -157,8 +161,14 @@ class Nests:
         checked(self.unshare(NEW_MOUNTS | NEW_HOSTNAME | NEW_IPC))
         writable = os.open("/proc/self", os.O_RDONLY)
         checked(self.mount(b"proc", b"/proc", b"proc", READ_ONLY | NO_SUID_OR_DEVICES | NO_EXEC, None))
+        kept = [(path, os.open(path, os.O_PATH), os.path.isdir(path)) for path in self.kept]
         for folder in self.folders:
             checked(self.mount(b"tmpfs", folder, b"tmpfs", NO_SUID_OR_DEVICES, self.size))
+        for path, file, is_folder in kept:
+            os.makedirs(path if is_folder else os.path.dirname(path), exist_ok=True)
+            if not is_folder:
+                os.mknod(path)
+            checked(self.mount(b"/proc/self/fd/%d" % file, path, None, BIND | RECURSIVE, None))
         os.chdir(self.work)
         checked(self.unshare(NEW_USERS))
         for name, text in OWN_USER:
