@@ -24,7 +24,10 @@ export interface Functions {
 export const OUT_OF_TIME = "The call ran out of time."
 export const IMAGE = "<image>"
 
-export const inTime = <A>(seconds: number, attempt: Attempt<A>): Attempt<A> =>
+/** However short a call must be, a busy machine must not make an action seem malformed. */
+const PARSE_SECONDS = 30
+
+const inTime = <A>(seconds: number, attempt: Attempt<A>): Attempt<A> =>
   Effect.flatMap(withinTime(seconds, attempt), ({ result }) =>
     Option.isSome(result) ? Effect.succeed(result.value) : new Threw({ message: OUT_OF_TIME }),
   )
@@ -43,7 +46,8 @@ export const syntaxOf = (
 ): ActionSyntax => ({
   usage: syntax.usage,
   stops: syntax.stops,
-  accepts: (action) => Effect.catchTag(inTime(seconds, accepts(action)), "Threw", () => Effect.succeed(false)),
+  accepts: (action) =>
+    Effect.catchTag(inTime(Math.max(seconds, PARSE_SECONDS), accepts(action)), "Threw", () => Effect.succeed(false)),
 })
 
 export function sessionOf(about: Checked, seconds: number, seat: Seat, { parse, run, wrap }: Functions): Session {

@@ -49,7 +49,9 @@ export const startWorker = Effect.fnUntraced(function* (
   onPrint: (line: string) => Effect.Effect<void>,
 ) {
   // With -B, no compiled copy is left beside a file that sandboxes must not see.
-  const child = yield* onHost([python, "-B", "-u", "-c", MAIN, pythonPackage], { PYTHONIOENCODING: "utf-8" })
+  const child = yield* onHost([python, "-B", "-u", "-c", MAIN, pythonPackage], {
+    PYTHONIOENCODING: "utf-8:backslashreplace",
+  })
   const outbox = yield* Queue.unbounded<string>()
   const send = (message: object) => Queue.offerUnsafe(outbox, JSON.stringify(message))
   yield* Effect.forkScoped(Stream.runForEach(Stream.fromQueue(outbox), (line) => sendLine(child, line)))

@@ -1,4 +1,6 @@
 /** The servers that one episode can reach: its task's own, those of a list, and a gateway's. */
+import { existsSync } from "node:fs"
+import { isAbsolute } from "node:path"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -107,7 +109,9 @@ const startListed = Effect.fnUntraced(function* (seat: Seat, name: string, entry
     return yield* environmentFault(`Server "${name}" cannot start: ${first?.message}`)
   }
   const { argv, env, endpoint, shared, callsPerSecond } = parsed.data
-  const redact = hiding(variables, [env, endpoint?.headers])
+  // A folder, such as that of a file server, is no secret, and the model has to know it.
+  const secrets = [...variables].filter(([, value]) => !(isAbsolute(value) && existsSync(value)))
+  const redact = hiding(new Map(secrets), [env, endpoint?.headers])
   const { limits } = lease.spec
   const starting =
     argv && sandbox

@@ -77,8 +77,8 @@ export const route = Effect.fnUntraced(function* (
   const isHelper = name.startsWith("mcp.")
   const allowed = allowedBy(extra)
   const named = allowed.length > 0 ? allowed : defaultServer ? [defaultServer] : []
-  const inArguments = isHelper && Predicate.isObject(args) && isTrue(args.server) ? str(args.server) : undefined
-  const asked = call.server ?? inArguments
+  const inArguments = isHelper && Predicate.isObject(args) && typeof args.server === "string" ? args.server : ""
+  const asked = call.server ?? (inArguments || undefined)
   if (asked !== undefined && (allowed.length > 0 || isTrue(extra.use_specified_server)) && !allowed.includes(asked))
     return { refusal: `Server '${asked}' not allowed for this task. Allowed: ${str(allowed)}` }
 

@@ -1,4 +1,5 @@
 /** VerlTool's way to write a call to an MCP server, and what it answers. */
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { str, strip, toJson } from "../../../core/episode/python-text.ts"
 import { parseExactly } from "../../../core/episode/tool-calls.ts"
@@ -36,7 +37,10 @@ function written(action: string): unknown {
   return call && { server: call.server, name: call.tool ?? null, arguments: call.arguments }
 }
 
-export function parse(action: string): Call | undefined {
+/** A name that is nested too deeply to be printed is no name. */
+export const parse = (action: string): Call | undefined => Option.getOrUndefined(Option.liftThrowable(read)(action))
+
+function read(action: string): Call | undefined {
   const call = written(action)
   if (!Predicate.isObject(call) || !("name" in call)) return undefined
   const server = [call.server, call.server_name, call.server_label].find(isTrue)

@@ -15,12 +15,19 @@ class Cancelled(BaseException):
     """Raised in the thread of a call whose time is up."""
 
 
+class Unavailable(Exception):
+    """Any error of this name is a fault."""
+
+
 async def call(function: Callable[..., Any], *args: Any) -> Any:
     """Once cancelled, it still ends only when the function has, which is how a stuck one is found out."""
     if inspect.iscoroutinefunction(function):
         return await function(*args)
     thread = CallThread(lambda: function(*args))
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError as refused:
+        raise Unavailable(f"The tool's Python has no room for the call: {refused}") from None
     try:
         value, error = await asyncio.shield(thread.outcome)
     except asyncio.CancelledError:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from tiltyard.tools.files.calls import call
+from tiltyard.tools.files.calls import Unavailable, call
 from tiltyard.tools.files.loading import Unfit, import_file, tool_class
 
 if TYPE_CHECKING:
@@ -39,10 +39,6 @@ def load(file: Path, options: dict[str, Any] | None) -> Functions | Instance:
     if callable(getattr(module, "run", None)):
         return Functions(module, file.stem)
     raise Unfit("it has neither a function `run` nor a subclass of BaseTool.")
-
-
-class Unavailable(Exception):
-    """Any error of this name is a fault."""
 
 
 def with_sound_reward(result: Any) -> Any:

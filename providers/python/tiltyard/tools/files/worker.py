@@ -62,7 +62,15 @@ class Worker:
         self.send(b"{}")
         self.loop.call_later(0.5, self.beat)
 
-    def take(self, tool: Functions | Instance, message: dict[str, Any]) -> None:
+    def take(self, tool: Functions | Instance, line: bytes) -> None:
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            # A request starts with its id.
+            id = int(line[line.index(b":") + 1 : line.index(b",")])
+            return self.send(
+                encode({"id": id, "threw": "The arguments are nested too deeply, or a number is too long."})
+            )
         if "answer" in message:
             future, _ = self.asked.pop(message["answer"], (None, 0))
             if future and not future.done():
@@ -136,7 +144,7 @@ def main() -> None:
     def read() -> None:
         try:
             for line in input:
-                worker.loop.call_soon_threadsafe(lambda message: worker.take(tool, message), json.loads(line))
+                worker.loop.call_soon_threadsafe(lambda line: worker.take(tool, line), line)
         finally:
             if os.getpgid(0) == os.getpid():
                 os.killpg(0, signal.SIGKILL)
