@@ -6,8 +6,8 @@ import { str } from "../../core/episode/python-text.ts"
 import { environmentFault, type Fault } from "../../core/errors.ts"
 import { closedObject } from "../../core/problems.ts"
 import { Bytes, Seconds } from "../../core/task/fields.ts"
-import { type ActionSyntax, type Builtin, declareTool } from "../../core/tools/builtin.ts"
-import { fileName, flawOf, type Job, jobIn } from "./piston-job.ts"
+import { type Builtin, declareTool } from "../../core/tools/builtin.ts"
+import type { Job } from "./piston-job.ts"
 import { type Answer, Key, openService, serviceFields, Url } from "./services/service.ts"
 import { fixed, head } from "./services/text.ts"
 
@@ -88,12 +88,8 @@ const tool = declareTool(
   }),
 )
 
-const syntax: ActionSyntax = {
-  usage:
-    'Run a program by replying with only <piston><language>python</language><file name="main.py">CODE</file></piston>, in valid XML.',
-  stops: ["</piston>"],
-  accepts: (action) => Effect.succeed(jobIn(action) !== undefined),
-}
+const USAGE =
+  'Run a program by replying with only <piston><language>python</language><file name="main.py">CODE</file></piston>, in valid XML.'
 
 export const piston: Builtin<Options> = {
   Options,
@@ -101,6 +97,7 @@ export const piston: Builtin<Options> = {
   open: Effect.fnUntraced(function* (options, { commons }) {
     const { url, apiKey, seconds, compileSeconds, queueSeconds, memory } = options
     const ask = yield* openService("Piston", options, commons)
+    const { fileName, flawOf, jobIn } = yield* Effect.promise(() => import("./piston-job.ts"))
     const under = new URL(url).pathname.includes("/api/v2") ? "" : "api/v2/"
     const headers = apiKey ? { authorization: apiKey } : {}
 
@@ -146,6 +143,8 @@ export const piston: Builtin<Options> = {
           : { observation: observed(job.language, ran), done: true, valid: true },
       )
     }
+    const accepts = (action: string) => Effect.succeed(jobIn(action) !== undefined)
+    const syntax = { usage: USAGE, stops: ["</piston>"], accepts }
     return { syntax, start: () => Effect.succeed({ tools: [call], act }) }
   }),
 }

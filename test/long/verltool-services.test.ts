@@ -1,10 +1,13 @@
 /** VerlTool's clients of outside services and ours, on the same stand-ins. */
 import { expect, it } from "vitest"
+import { start as run } from "../support/cli.ts"
+import { jsonApi } from "../support/http.ts"
 import { folderWith, needs } from "../support/machine.ts"
 import * as cases from "../support/services/cases.ts"
 import { piston, sandboxFusion } from "../support/services/runners.ts"
 import { brightData, KEY, retriever, serper } from "../support/services/search.ts"
 import { toolbox } from "../support/services/toolbox.ts"
+import { toolServer } from "../support/tool-server.ts"
 import { verlTool } from "../support/verltool.ts"
 
 /** Its addresses are fixed, so each is swapped for the stand-in's, and any other is an error. */
@@ -25,12 +28,19 @@ const failed = (text) => ({ observation: expect.stringContaining(text) })
 const asItIs = (body) => body
 const FAULT = Symbol("fault")
 
-/** A difference is an action, what VerlTool gives, what we give, and the stand-in's reply if it is not the usual one. */
+/**
+ * A difference is an action, what VerlTool gives, what we give, and the stand-in's reply if it is not the usual one.
+ * In `requests` it is an action, and what each sends for it.
+ */
 const tools = {
   search_retrieval: {
     start: retriever,
     cases: cases.retrievalCases,
+    scripts: ["test_search_retrieval_tool", "search", "error", "workflow"],
     theirs: (url) => ({ env: { RETRIEVER_URL: url } }),
+    requests: [
+      [`<search>${"x".repeat(2001)}</search>`, { queries: ["x".repeat(2001)] }, { queries: ["x".repeat(2000)] }],
+    ],
     differences: [
       ["<search>down</search>", { observation: "\n\n<information></information>\n\n", valid: true }, FAULT, [500]],
     ],
@@ -38,7 +48,9 @@ const tools = {
   google_search: {
     start: serper,
     cases: cases.googleCases,
+    scripts: ["test_google_search_tool", "test_google_search", "test_multiple_searches"],
     options: { apiKey: KEY },
+    requests: [["search: what is the meaning of the character that is written 猫", { hl: "en" }, { hl: "zh-cn" }]],
     theirs: (url) => ({ env: { SERPER_API_KEY: KEY }, before: pointedAt("https://google.serper.dev/search", url) }),
     differences: [
       ["<search>down</search>", { ...failed("API error 500"), valid: true }, FAULT, [500]],
@@ -49,6 +61,7 @@ const tools = {
   bing_search: {
     start: brightData,
     cases: cases.bingCases,
+    scripts: ["test_bing_search_tool", "bing_search", "edge_cases", "performance"],
     options: { apiKey: KEY },
     theirs: (url) => ({
       env: { BRIGHTDATA_API_KEY: KEY },
@@ -78,6 +91,7 @@ const tools = {
   piston: {
     start: piston,
     cases: cases.pistonCases,
+    scripts: ["test_piston_server", "python", "cpp", "bash", "all"],
     theirs: (url) => ({ before: pointedAt("https://emkc.org/api/v2/piston", `${url}/api/v2`) }),
     sent: ({ compile_memory_limit, run_memory_limit, ...rest }) => rest,
     differences: [
@@ -105,7 +119,22 @@ it.for(Object.keys(tools))("%s asks and answers as VerlTool's does", { timeout: 
   const asked = bodies()
   expect(await cases.play(all, ours.act)).toEqual(all)
   expect(bodies()).toEqual(asked)
-  if (name !== "piston") expect(await ours.act("?")).toEqual(await server.act("t", "?"))
+  const usage = (await server.act("t", "?")).observation.available_tools
+  if (name === "piston") expect(usage).toContain("Base usage instructions")
+  else expect((await ours.act("?")).observation.available_tools).toBe(usage)
+
+  for (const [action, theirBody, ourBody] of tools[name].requests ?? []) {
+    service.requests.length = 0
+    await server.act("t", action)
+    await ours.act(action)
+    expect(bodies()).toMatchObject([theirBody, ourBody])
+  }
+
+  if (name === "bing_search") {
+    const hurried = ["search: in a hurry", { timeout: 1e-6 }]
+    expect(await server.act("t", ...hurried)).toMatchObject(failed("or failed"))
+    expect(await ours.act(...hurried)).toMatchObject(failed("Page 1"))
+  }
 
   for (const [action, given, ourStep, reply] of differences) {
     if (reply) service.next.push(reply, reply)
@@ -114,3 +143,38 @@ it.for(Object.keys(tools))("%s asks and answers as VerlTool's does", { timeout: 
     else expect(await ours.act(action), action).toMatchObject(ourStep)
   }
 })
+
+const scripted = Object.keys(tools).filter((name) => tools[name].scripts)
+
+it.for(scripted)(
+  "VerlTool's client script for %s gets the same from both servers",
+  { timeout: 300_000 },
+  async (name, context) => {
+    needs(context, "verltool")
+    const { start, theirs, scripts } = tools[name]
+    const service = await start()
+    const { env, before } = theirs(service.url)
+    const servers = [
+      await verlTool(name, { env: { HOME: folderWith(), ...env }, before }),
+      await toolServer(["--tool_type", name, "--set", `${name}.url=${service.url}`], { env }),
+    ]
+    const replies = [[], []]
+    // The scripts assert nothing, so each request goes to both.
+    const relay = await jsonApi(async ({ body }) => {
+      for (const [index, { url }] of servers.entries()) {
+        const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) }
+        const { observations, dones, valids } = await (await fetch(`${url}/get_observation`, request)).json()
+        replies[index].push({ observations, dones, valids })
+      }
+      return replies[1].at(-1)
+    })
+    const [script, ...commands] = scripts
+    for (const command of commands) {
+      const words = ["-m", `verl_tool.servers.tests.${script}`, command, `--url=${relay.url}/get_observation`]
+      await run([process.env.VERLTOOL_PYTHON, ...words], { cwd: folderWith() }).done
+      const [expected, given] = replies.map((each) => each.splice(0))
+      expect(expected, command).not.toEqual([])
+      expect(given, command).toEqual(expected)
+    }
+  },
+)
