@@ -35,13 +35,15 @@ export class Tab {
   readonly #cdp: CDPSession
   readonly #events = new EventEmitter()
   #loading = false
-  crashed = false
+  /** A page that has crashed never answers. */
+  readonly #crash = Promise.withResolvers<never>()
   /** The URL in whose place it shows an error page, if it does. */
   unreachable = ""
 
   private constructor(page: Page, cdp: CDPSession) {
     this.page = page
     this.#cdp = cdp
+    this.#crash.promise.catch(() => {})
   }
 
   static async of(page: Page): Promise<Tab> {
@@ -65,7 +67,7 @@ export class Tab {
     })
     cdp.on("Page.frameStoppedLoading", ({ frameId }) => frameId === targetId && rest())
     page.once("close", rest).once("error", () => {
-      tab.crashed = true
+      tab.#crash.reject(new Error("The page crashed."))
       rest()
     })
     await Promise.all([
@@ -78,7 +80,8 @@ export class Tab {
   }
 
   async evaluate(expression: string): Promise<unknown> {
-    return (await this.#cdp.send("Runtime.evaluate", { expression, returnByValue: true })).result.value
+    const reply = this.#cdp.send("Runtime.evaluate", { expression, returnByValue: true })
+    return (await Promise.race([this.#crash.promise, reply])).result.value
   }
 
   async #callOn(backendNodeId: number, functionDeclaration: string, value?: string): Promise<unknown> {

@@ -31,9 +31,9 @@ const Url = z.string().refine((url) => startPages(url).every(isWebAddress), "mus
 const Options = closedObject({
   url: Url.default("about:blank"),
   question: Text.default("placeholder"),
-  allowPrivate: Allow,
+  allow: Allow,
   chromium: z.string().min(1).optional(),
-  seconds: Seconds.default(20),
+  seconds: Seconds.default(30),
   settleSeconds: z.number().min(0).max(60).default(0.1),
   steps: Count.default(10),
   tabs: Count.default(8),

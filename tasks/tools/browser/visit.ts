@@ -14,7 +14,7 @@ import type { View } from "./tab.ts"
 import { Tabs } from "./tabs.ts"
 
 export interface Rules {
-  readonly allowPrivate: Allow
+  readonly allow: Allow
   readonly seconds: number
   readonly settleSeconds: number
   readonly tabs: number
@@ -58,7 +58,7 @@ export const openVisit = Effect.fnUntraced(function* (
     })
 
   const home = new Set(urls.filter((url) => url !== "about:blank").map(placeOf))
-  const proxy = yield* startProxy({ allow: rules.allowPrivate, home, bytes: rules.bytes })
+  const proxy = yield* startProxy({ allow: rules.allow, home, bytes: rules.bytes })
   const context = yield* Effect.acquireRelease(
     must(() =>
       browser.createBrowserContext({
@@ -71,7 +71,11 @@ export const openVisit = Effect.fnUntraced(function* (
   )
   const tabs = new Tabs(context, rules.tabs)
 
-  const settle = async (signal: AbortSignal) => (await tabs.current()).settle(rules.settleSeconds, signal)
+  async function settle(signal: AbortSignal) {
+    // A call that was given up must not open a tab in place of those that were closed.
+    signal.throwIfAborted()
+    await (await tabs.current()).settle(rules.settleSeconds, signal)
+  }
   const look = async (): Promise<View> => (await tabs.current()).look(rules.elements)
   async function load(url: string, signal: AbortSignal) {
     await tabs.perform({ kind: "goto", url }, [], signal)
@@ -96,7 +100,6 @@ export const openVisit = Effect.fnUntraced(function* (
   const answers = (stop: boolean) =>
     attempt(Math.min(rules.seconds, 5), async () => {
       const tab = await tabs.current()
-      if (tab.crashed) throw new Error("The page crashed.")
       if (stop) await tab.stopLoading().catch(() => {})
       await tab.evaluate("0")
       return tab

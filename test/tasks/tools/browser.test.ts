@@ -5,10 +5,13 @@ import { join } from "node:path"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { messageReader } from "../../../tasks/tools/browser/chromium.ts"
 import { isAction, parseCommand } from "../../../tasks/tools/browser/commands.ts"
-import { listen } from "../../support/http.ts"
-import { descendantsOf, folderWith, needs } from "../../support/machine.ts"
+import { runtimes, start } from "../../support/cli.ts"
+import { chatApi, listen } from "../../support/http.ts"
+import { descendantsOf, folderWith, needs, stillRunning } from "../../support/machine.ts"
+import { png } from "../../support/pictures.ts"
 import { toolbox } from "../../support/tools.ts"
 import { aimed, library, page, site, think, walker } from "./browser-cases.ts"
+import { wav } from "./media-cases.ts"
 
 /** The names that proxies looked up, which show any request of Chromium's own. None leaves this machine. */
 const lookedUp = vi.hoisted(() => new Set())
@@ -129,7 +132,7 @@ it("reaches only the start page's site and what is allowed, and downloads nothin
     "/file": ({ response }) => response.setHeader("content-disposition", "attachment; filename=got.txt").end("x"),
   })
   needs(context, "chromium")
-  const servers = { web: { builtin: "text_browser", url, allowPrivate: "{{allow}}" } }
+  const servers = { web: { builtin: "text_browser", url, allow: "{{allow}}" } }
   const episode = await toolbox(servers, { dataset: [{ allow: false }, { allow: ["localhost"] }] })
   const { act, call } = await episode(0)
   const goto = (url) => call("browser_goto", { url })
@@ -179,11 +182,16 @@ it("charges a page that hangs, floods or is huge to its own call", async (contex
   for (const { text } of [spinning, waiting]) expect(await text("goto", { url: `${url}/cookie` })).toContain("Sent a=1")
 })
 
-it("faults when the browser or the start page's site is lost, and starts another browser", async (context) => {
+it("outlives a page's crash, faults when the browser or the site is lost, and starts another", async (context) => {
   const { url, stop } = await site({ ...library, "/busy": ({ response }) => response.writeHead(503).end("Busy") })
   const episode = await browser(context, { url })
   const first = await episode()
   await first.use("look")
+  const renderers = chromiums().filter(({ command }) => command.includes("--type=renderer"))
+  for (const { pid } of renderers) process.kill(pid, "SIGKILL")
+  await soon(() => stillRunning(renderers)).toEqual([])
+  expect(await first.text("look")).toContain("Welcome")
+
   process.kill(mainChromium().pid, "SIGKILL")
   await expect(first.use("look")).rejects.toMatchObject(fault(/^Chromium ended/))
 
@@ -195,6 +203,35 @@ it("faults when the browser or the start page's site is lost, and starts another
   await expect((await episode()).act("", { url: "file:///" })).rejects.toMatchObject(fault(/must be an http/))
   stop()
   await expect(second.use("click", { at: "Long read" })).rejects.toMatchObject(fault(/cannot be opened.*ECONNREFUSED/))
+})
+
+it.for(["bun", "deno"])("runs on %s, as the media tools do, and ends after kill -9", async (runtime, context) => {
+  needs(context, "chromium")
+  const { url, requests } = await site({ ...library, "/silent": () => {} })
+  const task = {
+    instruction: "Go.",
+    mcpServers: {
+      web: { builtin: "text_browser", url },
+      eyes: { builtin: "pixel_reasoner", images: "a.png" },
+      ears: { builtin: "audio_crop", audios: "a.wav" },
+    },
+    evaluators: [{ type: "answer", equals: "done" }],
+  }
+  const model = await chatApi([
+    ["crop_image", '{"bbox_2d": [0, 0, 1, 1]}'],
+    ["audio_crop", '{"time_window": [0, 1]}'],
+    ["browser_look", "{}"],
+    ["browser_goto", `{"url": "${url}/silent"}`],
+  ])
+  const cwd = folderWith({ "task.json": JSON.stringify(task), "a.png": png(56, 56), "a.wav": wav() })
+  const flags = ["--engine", "openai", "--engine-url", model.url, "--model", "m", "--sandbox", "process"]
+  const { pid, output } = start([...runtimes[runtime], "eval", "task.json", ...flags], { cwd })
+  await soon(() => requests.includes("/silent") || output.stderr).toBe(true)
+  expect(JSON.stringify(model.requests.at(-1).body.messages)).toMatch(/Image 2, of 56x56.*Sound 2: .*Welcome/)
+  const started = chromiums()
+  expect(started.length).toBeGreaterThan(2)
+  process.kill(pid, "SIGKILL")
+  await soon(() => stillRunning(started)).toEqual([])
 })
 
 it("names what is wrong with its options or its program", async () => {

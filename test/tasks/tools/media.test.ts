@@ -15,7 +15,7 @@ import * as cases from "./media-cases.ts"
 const { bytesIn, cut, picture, toolCall, wav } = cases
 
 const open = (builtin, files, options = {}, task = {}) =>
-  toolbox({ tool: { builtin, ...options } }, { folder: folderWith(files), ...task })
+  toolbox({ tool: { builtin, ...options } }, { sandbox: "process", folder: folderWith(files), ...task })
 
 const fault = (message) => ({ _tag: "Fault", message: expect.stringMatching(message) })
 
@@ -159,7 +159,9 @@ describe("audio_crop", () => {
     const cwd = folderWith({ "a.wav": wav({ seconds: 20 }), "list.ffconcat": "ffconcat version 1.0\nfile a.wav\n" })
     execFileSync("ffmpeg", ["-v", "error", "-i", "a.wav", "a.flac", "-c:a", "alac", "a.m4a"], { cwd })
     const audios = ["a.flac", `data:audio/mp4;base64,${readFileSync(join(cwd, "a.m4a"), "base64")}`, "list.ffconcat"]
-    const { act } = await (await toolbox({ tool: { builtin: "audio_crop", audios } }, { folder: cwd }))()
+    const { act } = await (
+      await toolbox({ tool: { builtin: "audio_crop", audios } }, { sandbox: "process", folder: cwd })
+    )()
     for (const number of [1, 2])
       expect(samplesOf((await act(cut([1, 2], number))).observation.audio)).toEqual(stretch(8000, 8000))
     await expect(act(cut([1, 2], 3))).rejects.toMatchObject(fault(/ffmpeg exited with code \d+: .*whitelist/))
