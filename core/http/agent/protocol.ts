@@ -36,13 +36,19 @@ const NEUTRAL = new Map(
 const OWN_TOOLS = "the model calls the task's tools on the server, and cannot call the client's."
 
 const Count = z.int().positive()
+/** Harnesses write a tiny number for greedy sampling, and logits divided by it may overflow. */
+const Temperature = z
+  .number()
+  .min(0)
+  .max(2)
+  .transform((value) => (value < 1e-5 ? 0 : value))
 const Stop = z.string().min(1).max(256)
 
 const shared = {
   model: z.string().optional(),
   task: z.string().optional(),
   n: Count.max(128).default(1),
-  temperature: z.number().min(0).max(2).optional(),
+  temperature: Temperature.optional(),
   top_p: z.number().gt(0).max(1).optional(),
   max_tokens: Count.optional(),
   max_completion_tokens: Count.optional(),

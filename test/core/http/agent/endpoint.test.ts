@@ -131,6 +131,8 @@ describe("a chat", () => {
     expect(await said({ seed: -7 })).toEqual(seeded)
     expect(new Set([...seeded, ...(await said()), ...(await said())]).size).toBe(6)
     expect(seen.turns.at(-1)).toMatchObject({ temperature: 1, topP: 1, maxTokens: 512 })
+    await said({ temperature: 1e-50 })
+    expect(seen.turns.at(-1).temperature).toBe(0)
   })
 
   it("says which limit ended it, and cuts only the answer at a stop", async () => {
