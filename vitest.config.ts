@@ -1,17 +1,8 @@
 import { defineConfig } from "vitest/config"
+import { filesOf } from "./scripts/test-parts.ts"
 import { noSkips } from "./test/support/no-skips.ts"
 
-const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 120_000 }
-
-/** One of the two lanes of `npm test`. The other has the rest. */
-const MODELS = [
-  "test/core/{episode,training}/**/*.test.ts",
-  "test/providers/{engines,trainers}/**/*.test.ts",
-  "test/runtimes/run/*.test.ts",
-  "test/runtimes/{installed,observing,library}.test.ts",
-  "test/tasks/gsm8k.test.ts",
-]
-const lane = process.env.TEST_LANE
+const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 300_000 }
 
 export default defineConfig({
   test: {
@@ -20,15 +11,7 @@ export default defineConfig({
     reporters: ["verbose", ...(process.env.CI ? [noSkips] : [])],
     silent: "passed-only",
     projects: [
-      {
-        test: {
-          ...shared,
-          name: "quick",
-          exclude: ["test/long/**", ...(lane === "sandboxes" ? MODELS : [])],
-          include: lane === "models" ? MODELS : ["test/**/*.test.ts"],
-          testTimeout: 60_000,
-        },
-      },
+      { test: { ...shared, ...filesOf(process.env.TEST_PART), name: "quick", testTimeout: 180_000 } },
       { test: { ...shared, name: "long", include: ["test/long/*.test.ts"], testTimeout: 4 * 3_600_000 } },
     ],
   },

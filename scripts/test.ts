@@ -1,35 +1,39 @@
-/** Runs the quick tests in two lanes at once. The tests of sandboxes share a Docker daemon, so they stay in one. */
+/**
+ * Runs the quick tests in three lanes at once, since many of them wait more than they compute. Those that may use
+ * containers count what is left on the machine, so they stay in one lane. The other two each take the next part.
+ */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
+import { FREE_PARTS } from "./test-parts.ts"
 
 const VITEST = ["vitest", "run", "--project", "quick", "--passWithNoTests", ...process.argv.slice(2)]
 const PYTEST = [process.execPath, "scripts/python.ts", "pytest"]
 
-async function lane(name: string, commands: Array<Array<string>>, variables: NodeJS.ProcessEnv): Promise<boolean> {
-  const env = { ...process.env, ...variables, TEST_LANE: name }
-  let passed = true
-  for (const [program = "", ...args] of commands) {
-    const child = spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] })
+const scratch = mkdtempSync(join(tmpdir(), "y"))
+// Hundreds of processes load the same code, and only the first need compile it.
+const compiledOnce = { NODE_COMPILE_CACHE: join(scratch, "node"), PYTHONDONTWRITEBYTECODE: undefined }
+const results: Array<{ part: string; passed: boolean; seconds: number }> = []
+
+async function lane(parts: Array<string>, variables: NodeJS.ProcessEnv): Promise<void> {
+  for (let part = parts.shift(); part; part = parts.shift()) {
+    const [program = "", ...args] = part === "python" ? PYTEST : VITEST
+    const env = { ...process.env, ...compiledOnce, ...variables, TEST_PART: part }
+    const [child, began] = [spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] }), performance.now()]
     for (const input of [child.stdout, child.stderr]) createInterface({ input }).on("line", console.log)
     const [code] = await once(child, "close")
-    passed &&= code === 0
+    results.push({ part, passed: code === 0, seconds: Math.round((performance.now() - began) / 1000) })
   }
-  return passed
 }
 
-// A run clears away what killed runs left in its temporary folder, which a test in the other lane may be looking for.
-const own = mkdtempSync(join(tmpdir(), "y"))
-const [sandboxes, models] = await Promise.all([
-  // PyTorch's threads would otherwise spin on the core that the other lane is using.
-  lane("sandboxes", [VITEST], { OMP_WAIT_POLICY: "PASSIVE" }),
-  lane("models", [VITEST, PYTEST], { OMP_NUM_THREADS: "1", TMPDIR: own }),
-])
-rmSync(own, { recursive: true, force: true })
-console.log(
-  `Sandboxes and runs: ${sandboxes ? "passed" : "FAILED"}. Models and trainers: ${models ? "passed" : "FAILED"}.`,
-)
-process.exitCode = sandboxes && models ? 0 : 1
+const free = [...Object.keys(FREE_PARTS), "python"]
+// A run clears away what killed runs left in its temporary folder, which a test in another lane may be looking for.
+const apart = () => ({ OMP_NUM_THREADS: "1", TMPDIR: mkdtempSync(join(tmpdir(), "y")) })
+const [second, third] = [apart(), apart()]
+await Promise.all([lane(["sandboxes", "rest"], { OMP_NUM_THREADS: "1" }), lane(free, second), lane(free, third)])
+for (const folder of [scratch, second.TMPDIR, third.TMPDIR]) rmSync(folder, { recursive: true, force: true })
+for (const { part, passed, seconds } of results) console.log(`${part}: ${passed ? "passed" : "FAILED"} in ${seconds} s`)
+process.exitCode = results.every(({ passed }) => passed) ? 0 : 1

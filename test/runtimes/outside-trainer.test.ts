@@ -55,7 +55,7 @@ it("frees the environments of a trainer that is killed, whose client was install
 }, async () => {
   const folder = folderWith(model)
   const python = join(folder, "venv/bin/python")
-  cpSync(pythonPackage, join(folder, "package"), { recursive: true })
+  cpSync(pythonPackage, join(folder, "package"), { recursive: true, filter: (path) => !/cache(__)?$/.test(path) })
   execFileSync("python3", ["-m", "venv", join(folder, "venv")])
   execFileSync(python, ["-m", "pip", "install", "-q", join(folder, "package")], { stdio: "pipe" })
   expect(execFileSync(python, ["-m", "pip", "freeze"], { encoding: "utf8" })).toMatch(/^tiltyard @ \S+\n$/)

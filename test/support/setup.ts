@@ -1,9 +1,10 @@
 /** Before any test's clock starts: the private Python environments, an image, and a Docker daemon, where they can be had. */
 import { execFileSync } from "node:child_process"
-import { chmodSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
+import { chmodSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { basename, join } from "node:path"
 import { cacheFolder, digestOf } from "../../providers/host/installs.ts"
+import { FREE_PARTS } from "../../scripts/test-parts.ts"
 import { canStartDocker, startDocker } from "./daemon.ts"
 import { findBusybox, makeNodeImage } from "./image.ts"
 import { pythonWith, REQUIREMENTS } from "./overlay.ts"
@@ -11,12 +12,14 @@ import { pythonWith, REQUIREMENTS } from "./overlay.ts"
 export default async function setup() {
   // A run as another user is handed all this by the run that started it.
   if (process.env.TEST_IMAGE) return undefined
-  execFileSync(process.execPath, ["scripts/python.ts", "setup"], { stdio: "inherit" })
-  const lane = process.env.TEST_LANE
-  for (const name of lane === "sandboxes" ? [] : readdirSync(REQUIREMENTS)) await pythonWith(basename(name, ".txt"))
+  const { TEST_PART: part = "" } = process.env
+  if (part !== "sandboxes") {
+    execFileSync(process.execPath, ["scripts/python.ts", "setup"], { stdio: "inherit" })
+    for (const name of readdirSync(REQUIREMENTS)) await pythonWith(basename(name, ".txt"))
+  }
   const folder = mkdtempSync(join(tmpdir(), "yard-image-"))
   chmodSync(folder, 0o755)
-  const hasImage = lane !== "models" && process.platform === "linux" && findBusybox()
+  const hasImage = !(part in FREE_PARTS) && process.platform === "linux" && findBusybox()
   if (hasImage) process.env.TEST_IMAGE = makeNodeImage(join(folder, "root"), process.execPath)
   const docker = hasImage && canStartDocker() ? await startDocker() : undefined
   // No test may reach the user's own daemon.
@@ -25,7 +28,7 @@ export default async function setup() {
 
   return async () => {
     await docker?.stop()
-    const records = readdirSync(cacheFolder()).filter((name) =>
+    const records = (existsSync(cacheFolder()) ? readdirSync(cacheFolder()) : []).filter((name) =>
       name.startsWith(`docker-${digestOf(process.env.DOCKER_HOST).slice(0, 6)}-`),
     )
     for (const path of [folder, ...records.map((name) => join(cacheFolder(), name))]) rmSync(path, { recursive: true })

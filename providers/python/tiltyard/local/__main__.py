@@ -3,6 +3,7 @@
 It ends when its input closes, whatever it is doing, so it cannot outlive a killed Tiltyard.
 """
 
+import gc
 import json
 import os
 import queue
@@ -36,10 +37,14 @@ def main() -> None:
 
     threading.Thread(target=read, daemon=True).start()
 
+    # What the imports make is never freed, and searching it for garbage takes an eighth of their time.
+    gc.disable()
     # PyTorch takes seconds to import, and the reader must already be watching.
     from tiltyard.local.policy import find_model
     from tiltyard.local.worker import Worker
 
+    gc.freeze()
+    gc.enable()
     load = requests.get()
     try:
         if load["method"] == "fetch":

@@ -1,0 +1,30 @@
+/** The parts that `npm test` deals out to its lanes, by their test files. */
+
+/** These need none of the private Python environments, so they run while those are installed. */
+const sandboxes = [
+  "test/providers/sandboxes/{chaos,confinement,docker-hosts,images,limits,other-user,suite}.test.ts",
+  "test/core/environment/{pool,postgres,servers}.test.ts",
+  "test/core/rollout/fault-table.test.ts",
+  "test/runtimes/runtimes.test.ts",
+]
+
+/** These use no container, so any of them may run beside any other part. The longest come first. */
+export const FREE_PARTS: Readonly<Record<string, Array<string>>> = {
+  engines: ["test/providers/engines/**/*.test.ts"],
+  trainers: ["test/providers/trainers/**/*.test.ts"],
+  tasks: ["test/tasks/{quickstart,gsm8k}.test.ts", "test/runtimes/installed.test.ts"],
+  runs: ["test/runtimes/run/*.test.ts"],
+  episodes: ["test/core/{episode,training}/**/*.test.ts"],
+  services: [
+    "test/core/http/agent/*.test.ts",
+    "test/runtimes/{agent-endpoint,library,observing,outside-trainer}.test.ts",
+  ],
+}
+
+const named: typeof FREE_PARTS = { sandboxes, ...FREE_PARTS }
+
+/** `rest` has every file that no other part names. With no part, that is all of them. */
+export const filesOf = (part = "") => ({
+  include: named[part] ?? ["test/**/*.test.ts"],
+  exclude: ["test/long/**", ...(part === "rest" ? Object.values(named).flat() : [])],
+})
