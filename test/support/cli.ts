@@ -16,7 +16,7 @@ export const runtimes = {
 export function start([program, ...args], { cwd = root, env = {} } = {}) {
   const child = spawn(program, args, {
     cwd,
-    env: { ...process.env, ...env },
+    env: { ...process.env, DENO_NO_UPDATE_CHECK: "1", ...env },
     detached: true,
     stdio: ["ignore", "pipe", "pipe"],
   })
