@@ -13,7 +13,7 @@ const StopString = z
   .refine((stop) => stop.isWellFormed() && !stop.includes("\ufffd"), "must be made of whole characters.")
 
 export const Actions = closedObject({
-  stops: z.array(StopString).min(1).max(32).optional(),
+  stops: z.array(StopString).min(1).optional(),
   observations: z.enum(["inline", "user", "system", "tool"]).optional(),
   separator: z
     .string()

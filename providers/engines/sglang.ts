@@ -53,6 +53,9 @@ function pieceOf({ output_ids: ids, prompt_token_ids: seen, meta_info: meta }: z
   }
 }
 
+/** It refuses more. */
+const MOST_STOPS = 32
+
 function generate({ api, admin }: Record<"api" | "admin", Api>, request: TurnRequest, adapter: string | undefined) {
   const { prompt, media = [], maxTokens, temperature, topP, seed, stopIds, stops } = request
   const body = {
@@ -73,7 +76,7 @@ function generate({ api, admin }: Record<"api" | "admin", Api>, request: TurnReq
       frequency_penalty: 0,
       sampling_seed: seed,
       stop_token_ids: stopIds,
-      ...(stops && { stop: stops.strings }),
+      ...(stops && { stop: stops.strings.slice(0, MOST_STOPS) }),
       ignore_eos: false,
       skip_special_tokens: false,
       no_stop_trim: true,

@@ -3,12 +3,13 @@
 import asyncio
 import importlib.util
 import itertools
+import json
 from types import SimpleNamespace
 
 import pytest
 import tiny_vision
 import torch
-from slime_world import SMOL, TASK, Hold, Router, Service, call, logprob_of, until
+from slime_world import ROOT, SMOL, TASK, Hold, Router, Service, call, logprob_of, until
 from transformers import AutoProcessor, AutoTokenizer
 
 IS_REAL = importlib.util.find_spec("slime") is not None
@@ -163,6 +164,32 @@ def test_an_aborted_turn_goes_on_in_its_environment(world, service, masks_earlie
     assert world.sampled(sample) == (whole.removeprefix(before) if masks_earlier else whole)
     versions = episodes_of(service, sample)[0]["sequences"][0]["versions"]
     assert [version for version, _ in itertools.groupby(versions)] == [0, None, 0, 1, None, 1]
+
+
+def test_a_turn_that_ran_past_its_stop_string_is_cut_also_in_an_aborted_sample(world, tmp_path, monkeypatch):
+    shout = json.dumps({"it": {"file": str(ROOT / "examples/tools/shout.ts")}})
+    keys = f"actions: {{}}, limits: {{ turns: 3 }}, mcpServers: {shout}, tools: ["
+    (tmp_path / "settings.json").write_text('{"maskUnfinished": true}')
+    service = Service(tmp_path, "--config", "settings.json", task=TASK.replace("tools: [", keys))
+    monkeypatch.setenv("TILTYARD_URL", service.url)
+    try:
+        replies = iter(["<shout>a</shout> made up", Hold("0."), "5"])
+        world.router.say = lambda *_: next(replies)
+        world.play(sample := sample_of(1), abort_when=lambda: world.router.held)
+        assert world.router.requests[0]["sampling_params"]["stop"] == ["</shout>"]
+        assert (sample.response, world.sampled(sample)) == (
+            "<shout>a</shout>\n<heard>A!</heard>\n0.",
+            "<shout>a</shout>0.",
+        )
+        world.play(sample)
+        assert (sample.reward, world.sampled(sample)) == (0.5, "<shout>a</shout>0.5<|im_end|>")
+
+        world.router.say = lambda *_: "<shout>a</shout>"
+        world.play(unfinished := sample_of(1))
+        assert (unfinished.status, unfinished.reward, unfinished.loss_mask) == (Sample.Status.COMPLETED, 0, [0])
+    finally:
+        connect().close()
+        service.stop()
 
 
 @pytest.mark.parametrize("is_partial", [False, True])

@@ -1,7 +1,7 @@
 """Stop strings as sampling parameters. An engine that is not told of one only samples in vain."""
 
-#: The default of VLLM_MAX_STOP_STRINGS. It refuses more.
-MOST_FOR_VLLM = 4
+#: They refuse more. The first is the default of VLLM_MAX_STOP_STRINGS.
+MOST_FOR_VLLM, MOST_FOR_SGLANG = 4, 32
 
 
 def for_vllm(stops: list[str]) -> dict[str, object]:
@@ -10,4 +10,4 @@ def for_vllm(stops: list[str]) -> dict[str, object]:
 
 
 def for_sglang(stops: list[str]) -> dict[str, object]:
-    return {"stop": stops, "no_stop_trim": True} if stops else {}
+    return {"stop": stops[:MOST_FOR_SGLANG], "no_stop_trim": True} if stops else {}

@@ -8,8 +8,12 @@ import { environmentFault } from "../../../../core/errors.ts"
 import { exportEpisode, hermes, makeTasks } from "../../../../core/index.ts"
 import { fromStored, storeEpisode } from "../../../../core/run/stored-episode.ts"
 import { interval } from "../../../../core/run/summary.ts"
+import { Commons, makeCommons } from "../../../../core/tools/commons.ts"
+import { hostPrograms } from "../../../../providers/host/programs.ts"
+import { builtins } from "../../../../tasks/tools/index.ts"
 import { DOING, doer, playActions, saying } from "../../../support/actions.ts"
 import { CLOSE, OPEN, PATCH, png, seeingFormat, urlOf } from "../../../support/pictures.ts"
+import { inSandboxes } from "../../../support/sandboxed.ts"
 import { byteTokenizer, call, END, observations, passes, playFile, scripted } from "../../../support/scripted.ts"
 
 const { decode } = makeVocabulary(byteTokenizer, [])
@@ -235,6 +239,15 @@ it("plays a solution through the same loop", async () => {
   const played = await playActions({ solution }, solutionEngine(saying([]), solution, [], {}))
   expect([at(1, played), at(0, played)]).toEqual(["Try. <do>1</do>one<|im_end|>", "[1]"])
   expect(played.responseIds.at(-1)).toBe(END)
+})
+
+it("runs the model's Python, in VerlTool's wrapper", async () => {
+  const file = { mcpServers: { py: { builtin: "python_code" } } }
+  const engine = saying(["```python\nprint(6 * 7)\n```\n```output\n41", "42"])
+  const played = playFile({ ...DOING, ...file }, engine, { source: { builtins } })
+  const commons = Effect.flatMap(hostPrograms, makeCommons)
+  const { episode } = await inSandboxes("bubblewrap", Effect.provideServiceEffect(played, Commons, commons))
+  expect(at(0, episode.sequences[0])).toBe("\n42\n```\n")
 })
 
 it("cuts a chat engine's turn itself, and counts only what it keeps", async () => {
