@@ -24,6 +24,8 @@ export interface Running<Request, Reply> {
   reply(): Reply
   /** Its exit code, once it has ended. */
   exitCode(): number | undefined
+  /** Whether it has started anything in the background. */
+  hasJobs?(): boolean
   /** Ends it with all that it started, where closing its scope may not. */
   readonly kill: Effect.Effect<void>
 }
@@ -65,6 +67,7 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
   let live: { running: Running<Request, Reply>; own: Scope.Closeable; busy: boolean } | undefined
   /** News of a loss, and the last that this turn has taken. A turn that is interrupted hands it back. */
   let [untold, taken] = ["", ""]
+  let wasCrowded = false
   let queue: Effect.Effect<void> = Effect.void
 
   const passedLimit = Effect.suspend(() => seat.lease().environment.passedLimit)
@@ -82,6 +85,13 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
   const dropIfEnded = Effect.suspend(() => {
     const code = live?.running.exitCode()
     return code === undefined ? Effect.void : drop(`exited with code ${code}`)
+  })
+
+  /** What has filled the sandbox with processes would starve every later request. */
+  const dropIfCrowded = Effect.gen(function* () {
+    if ((yield* passedLimit) !== "processes") return
+    wasCrowded = true
+    yield* drop("was killed")
   })
 
   /** Leaves it idle, or gone. */
@@ -127,6 +137,8 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
 
   const ask: Ask<Request, Reply> = Effect.fnUntraced(function* (request, seconds) {
     yield* dropIfEnded
+    // A limit stays passed for good, so only the first time is news.
+    if (!wasCrowded && live?.running.hasJobs?.()) yield* dropIfCrowded
     const before = yield* tell
     const failure = live ? "" : yield* Effect.catch(begin(request), unlessAgents)
     if (!live) return { reply: undefined, timedOut: false, before, after: failure }
@@ -137,8 +149,7 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
     live.busy = timedOut
     yield* stop
     yield* dropIfEnded
-    // What filled the sandbox would starve every later request.
-    if (timedOut && (yield* passedLimit) === "processes") yield* drop("was killed")
+    if (timedOut) yield* dropIfCrowded
     return { reply: running.reply(), timedOut, before, after: yield* tell }
   })
 

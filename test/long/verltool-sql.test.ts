@@ -74,10 +74,22 @@ it.for([3, 2])("lays random tables out as pandas %i does", async (pandas, contex
   const before = pandas === 2 ? "import pandas; pandas.set_option('future.infer_string', False)" : ""
   const act = await both({ pandas }, before)
   let seed = pandas
-  const random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647
+  function random() {
+    seed = (seed * 48_271) % 2_147_483_647
+    return seed / 2_147_483_647
+  }
   for (let round = 0; round < 1500; round++) {
     const [ours, theirs] = await act(`<sql>${randomQuery(random)}</sql>`)
     expect(ours.observation.obs).not.toContain("Error executing")
     expect(ours).toEqual(theirs)
   }
+})
+
+it("makes a fault of a missing database, of which VerlTool tells the model", async (context) => {
+  needs(context, "verltool")
+  const [action, extra] = ["<sql>select 1</sql>", { db_path: join(folderWithDatabase(), "no.db") }]
+  const [theirs, ours] = [await verlTool("sql"), await (await toolbox({ db: { builtin: "sql" } }))()]
+  const text = `The database file ${extra.db_path} does not exist.`
+  expect(await theirs.act("id", action, extra)).toEqual(step("select 1", text))
+  await expect(ours.act(action, extra)).rejects.toMatchObject({ _tag: "Fault", message: text })
 })

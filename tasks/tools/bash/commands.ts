@@ -17,7 +17,7 @@ const BEFORE_COMMAND = new Set(["if", "then", "elif", "else", "while", "until", 
 const CLOSERS = new Set(["fi", "esac", "}", "done"])
 
 const WORD = /[^\s;&|()<>'"`\\$]+/y
-const HEREDOC = /<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|()<>'"\\])+)/y
+const HEREDOC = /<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|()<>'"\\]){1,999})/y
 const NO_PARAMETERS = /\([ \t]*\)/y
 const SEPARATOR = /[\s;&|()<>]/
 

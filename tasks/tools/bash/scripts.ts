@@ -57,7 +57,7 @@ __run='__return $__was && :; \\command eval "$__command" </dev/null >&$__out 2>&
 __return() { return "$1"; }
 __parse() { \\command printf %s "$__open" | "$__shell" \${BASH_VERSION:+-O} \${BASH_VERSION:+extglob} -n; }
 __report() {
-  \\command printf '\\036%s %s %s %s\\000' ${nonce} "$1" "$2" "\${PWD-}" >&$__out
+  \\command printf '\\036%s %s %s %s %s\\000' ${nonce} "$1" "$2" "\${!:-}" "\${PWD-}" >&$__out
   \\command printf '\\036%s %s \\000' ${nonce} "$1" >&$__err
 }
 trap 'case \${__busy-} in y) __busy=; \\command kill -s INT $$;; esac' USR1

@@ -60,15 +60,17 @@ export const startShell = Effect.fnUntraced(function* (sandbox: Sandbox, { outpu
   const channel = () => ({ coming: new Ends(output), came: undefined as Ends | undefined })
   const [stdout, stderr] = [channel(), channel()]
   let id = 0
+  let hasJobs = false
   let code: number | undefined
   let exitCode: number | undefined
   let [folder, nextFolder] = ["", ""]
 
   function read(stream: Stream.Stream<Uint8Array>, into: typeof stdout) {
     const onReport = (report: string) => {
-      const [which, number, ...path] = report.split(" ")
+      const [which, number, lastJob, ...path] = report.split(" ")
       if (which === "end") exitCode = Number(number)
       else if (which !== String(id)) return
+      hasJobs ||= Boolean(lastJob)
       if (into.came) return
       into.came = into.coming
       into.coming = new Ends(output)
@@ -112,6 +114,7 @@ export const startShell = Effect.fnUntraced(function* (sandbox: Sandbox, { outpu
     interrupt: (round) => write(scripts.interrupt(pid, id, round < 2 ? "INT" : "KILL")),
     reply: () => ({ stdout: printed(stdout), stderr: printed(stderr), code, folder, home }),
     exitCode: () => exitCode,
+    hasJobs: () => hasJobs,
     kill: Effect.suspend(() =>
       exitCode === undefined ? Effect.andThen(write(scripts.end(pid)), settled.await) : Effect.void,
     ),

@@ -14,7 +14,7 @@ const Message = z.object({
   stderr: z.string(),
   success: z.boolean().default(false),
   /** PNG files, in base64. */
-  plots: z.array(z.base64()).default([]),
+  plots: z.array(z.string()).default([]),
   /** Where its packages are installed. */
   packages: z.string().default(""),
   exit: z.int().optional(),

@@ -1,5 +1,6 @@
 import { readdirSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
+import * as Effect from "effect/Effect"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { commandsOf } from "../../../tasks/tools/bash/commands.ts"
 import { splitReports } from "../../../tasks/tools/bash/shell.ts"
@@ -62,7 +63,7 @@ async function behaves(sh) {
     "wait",
     "while :; do (trap '' INT; sleep 600); done",
   ]) {
-    expect(await sh(endless, 0.3)).toBe("The call ran out of time.")
+    expect(await sh(endless, 0.15)).toBe("The call ran out of time.")
     await isKept(endless)
     expect(await sh("cat")).toBe("(no output)")
   }
@@ -125,7 +126,7 @@ it("times a command out, and says so if that cost the shell, even to a later cal
 it("runs the calls of one turn in their order, with no time lost to the queue", async (context) => {
   needs(context, "bubblewrap")
   const sh = await shell()
-  const calls = [sh("sleep 3; a=0"), ...[1, 2, 3].map((n) => sh(`a="$a"${n}; echo $a`, 2))]
+  const calls = [sh("sleep 1.5; a=0"), ...[1, 2, 3].map((n) => sh(`a="$a"${n}; echo $a`, 1.4))]
   expect(await Promise.all(calls)).toEqual(["(no output)", "01", "012", "0123"])
 })
 
@@ -142,20 +143,30 @@ it("shows an episode nothing of another, even where the task allows reuse", asyn
   expect(await (await next())(look)).toBe("a\n0")
 })
 
-it("lets a flood, a memory hog and a fork bomb cost only their own call", async (context) => {
+it("lets a flood and a memory hog cost only their own call", async (context) => {
   needs(context, "bubblewrap")
-  const next = await shells({ seconds: 3, outputCharacters: 1000, memory: "200M" }, { confines: { processes: 64 } })
+  const next = await shells({ outputCharacters: 1000, memory: "100M" })
   const [sh, neighbour] = [await next(), await next()]
   await neighbour("a=2")
-  const flood = await sh("a=1; echo first; head -c 20000000 /dev/zero | tr '\\0' x; echo last")
-  expect(flood).toBe(`first\n${"x".repeat(494)}\n[19999011 characters left out]\n${"x".repeat(495)}last`)
+  const flood = await sh("a=1; echo first; head -c 5000000 /dev/zero | tr '\\0' x; echo last")
+  expect(flood).toBe(`first\n${"x".repeat(494)}\n[4999011 characters left out]\n${"x".repeat(495)}last`)
   expect(await sh("tail /dev/zero")).toMatch(/memory exhausted/)
   expect(await sh("echo $a")).toBe("1")
   await sh("yes & yes >&2 &")
   expect((await sh("kill $(jobs -p); wait")).length).toBeLessThan(1200)
-  expect(await sh("b() { b | b; }; b")).toMatch(/fork/)
-  expect(await sh("echo on | cat")).toBe("on")
   expect(await neighbour("echo $a")).toBe("2")
+})
+
+it("lets a fork bomb cost only its own call, and its shell", async (context) => {
+  needs(context, "bubblewrap")
+  const next = await shells({ seconds: 1 }, { confines: { processes: 64 } })
+  const [sh, neighbour] = [await next(), await next()]
+  await sh("b() { b | b & }; b")
+  await expect.poll(() => Effect.runPromise(sh.lease.environment.passedLimit), { timeout: 20_000 }).toBe("processes")
+  expect(await neighbour("echo on | cat")).toBe("on")
+  expect(await sh("echo on | cat")).toMatch(/^The shell .*limit on processes\)\. Its state was lost.*\non$/)
+  await sh("b() { b | b; }; b")
+  expect(await sh("echo on | cat")).toBe("on")
 })
 
 it("bounds memory unless the task does, and runs `startup` first", async (context) => {

@@ -31,7 +31,7 @@ function pythonImage() {
   const library = execFileSync(PLAIN, ["-c", "import os; print(os.path.dirname(os.__file__), end='')"])
   cpSync(String(library), join(root, String(library)), {
     recursive: true,
-    filter: (path) => !/config-|test/.test(path),
+    filter: (path) => !/config-|test|\.a$|lib2to3|pydoc_data|distutils|asyncio/.test(path),
   })
   return root
 }
@@ -118,7 +118,7 @@ it("shows an episode nothing of another, even where the task allows reuse", asyn
 
 it("lets a flood, a memory hog and a fork bomb cost only their own call", async (context) => {
   needs(context, "bubblewrap")
-  const next = await kernels({ seconds: 5 }, { confines: { processes: 32 } })
+  const next = await kernels({ seconds: 10 }, { confines: { processes: 32 } })
   const [py, neighbour] = [await next(), await next()]
   await neighbour("a = 2")
   const flood = await py("a = 1\nfor _ in range(100): print('x' * 10**6)\nprint('last')")

@@ -60,11 +60,11 @@ it("lets no query write a file, or leave anything for the next", async () => {
 })
 
 it("stops a query at its limits, and answers others meanwhile", async () => {
-  const { ask, act } = await database({ database: "dbs/a.db", seconds: 1.5, memory: "200M" })
+  const { ask, act } = await database({ database: "dbs/a.db", seconds: 1, memory: "200M" })
   const endless = `${counting()} select count(*) from c`
   const slow = act(`<sql>${endless}</sql>`)
   expect(await ask("select 1")).toBe(ONE)
-  expect(await ask(ONE_LONG_STEP)).toBe(failed("it took more than 1.5 seconds"))
+  expect(await ask(ONE_LONG_STEP)).toBe(failed("it took more than 1 seconds"))
   expect(await slow).toEqual(step(endless, `SQL Timeout:\n${endless}`))
   expect(await ask("select length(hex(zeroblob(300000000)))")).toBe(failed("out of memory"))
   const wide = await ask("select printf('%.*c', 3000000, 'a') as a")

@@ -11,7 +11,8 @@ from __future__ import annotations
 import sys
 
 # The work folder's modules are for cells.
-sys.path[:] = [path for path in sys.path if path]
+if "" in sys.path:
+    sys.path.remove("")
 
 import ast
 import base64
@@ -44,7 +45,7 @@ CELL = "<cell-"
 
 
 class Plots:
-    """As in a notebook, a figure is drawn and closed at `show`, or at the end of its cell. It is also an import hook."""
+    """An import hook. As in a notebook, a figure is drawn and closed at `show`, or at the end of its cell."""
 
     def __init__(self, most: int) -> None:
         self.most = most
