@@ -61,7 +61,8 @@ result = {
 }`
 
 it("takes two steps that change the weights, on the tokens that were sampled", { timeout: 1_200_000 }, async () => {
-  const folder = folderWith({ "fewer.yaml": "heldOutTasks: 6" })
+  // test/long has steps of full size.
+  const folder = folderWith({ "fewer.yaml": "{ heldOutTasks: 4, groups: 2 }" })
   const out = join(folder, "run")
   const flags = ["--steps", "2", "--config", join(folder, "fewer.yaml"), "--out", out, "--json"]
   const summary = await summaryOf(start(["npm", "start", "-s", "--", ...flags]).done)
