@@ -36,6 +36,6 @@ export function stdinFor(action: string, { stdin }: Extra): string {
 export const pythonSyntax: ActionSyntax = {
   // Models have been shown these very words.
   usage: "You are able to write and execute Python code securely inside a Firejail sandbox.",
-  stops: ["```output", "<output>", "<tool_call>"],
+  stops: ["</python>", "```output"],
   accepts: (action) => Effect.succeed(codeIn(action) !== undefined),
 }
