@@ -99,9 +99,7 @@ export const tools: Command = {
       joinsRetries: data.enable_hashing,
     })
     const address = `${url}/get_observation`
-    yield* print(
-      values.json ? JSON.stringify({ url, tool_server_url: address, sandbox }) : `tool_server_url=${address}`,
-    )
+    yield* print(values.json ? JSON.stringify({ url, tool_server_url: address, sandbox }) : address)
 
     let last = metrics().answered_actions
     while (true) {

@@ -1,4 +1,5 @@
-/** Finding code in a model's text, and wrapping what came of it, as VerlTool's `ipython_code` and `bash_terminal` do. */
+/** Finding code in a model's text, and wrapping what came of it, as VerlTool's tools for code do. */
+import { strip } from "../../core/episode/python-text.ts"
 
 export const FENCE = "```"
 
@@ -19,7 +20,7 @@ export function blocksIn(text: string, opening: RegExp, closing: string): Array<
 export const joinFirst = (...kinds: ReadonlyArray<ReadonlyArray<string>>): string | undefined =>
   kinds
     .find((blocks) => blocks.length > 0)
-    ?.map((block) => block.trim())
+    ?.map(strip)
     .join("\n")
 
 const isBlank = (character: string | undefined): boolean => character === " " || character === "\n"
@@ -42,6 +43,7 @@ export interface Wrapping {
   readonly bareAfterToolCall: boolean
 }
 
+/** As `ipython_code` and `bash_terminal` have it. */
 export function wrapOutput(
   action: string,
   text: string,

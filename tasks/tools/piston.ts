@@ -9,7 +9,7 @@ import { Bytes, Seconds } from "../../core/task/fields.ts"
 import { type Builtin, declareTool } from "../../core/tools/builtin.ts"
 import type { Job } from "./piston-job.ts"
 import { type Answer, Key, openService, serviceFields, Url } from "./services/service.ts"
-import { fixed, head } from "./services/text.ts"
+import { fixed, head } from "./text.ts"
 
 const Options = closedObject({
   url: Url.default("http://localhost:2000"),

@@ -8,7 +8,7 @@ import { closedObject } from "../../core/problems.ts"
 import { Bytes, Seconds } from "../../core/task/fields.ts"
 import { type ActionSyntax, type Builtin, declareTool } from "../../core/tools/builtin.ts"
 import { type Answer, openService, orVariable, serviceFields, Url } from "./services/service.ts"
-import { firstBetween, fixed, head } from "./services/text.ts"
+import { firstBetween, fixed, head } from "./text.ts"
 
 const Options = closedObject({
   url: orVariable(Url, "SANDBOX_FUSION_URL", "http://localhost:8080"),

@@ -98,6 +98,7 @@ export const bashTerminal: Builtin<Options> = {
           return { text: lines(before, reply?.stdout.trimEnd(), trouble) || "(no output)", isError: trouble !== "" }
         })
         return {
+          ready: inTurn((ask) => call(ask, ":")),
           tools: [declared(({ command }) => inTurn((ask) => call(ask, command)))],
           act: (action) =>
             Effect.map(

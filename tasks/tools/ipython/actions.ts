@@ -1,6 +1,7 @@
 /** `ipython_code` in VerlTool's text. */
 import * as z from "zod"
 import { blocksIn, FENCE, joinFirst, stripEnd } from "../blocks.ts"
+import { head } from "../text.ts"
 import type { Cell } from "./kernel.ts"
 
 const Call = z.object({
@@ -38,13 +39,10 @@ export function tidyTraceback(stdout: string): string {
   return all.join("\n")
 }
 
-const head = (text: string): string =>
-  text.length <= MOST_CHARACTERS ? text : [...text].slice(0, MOST_CHARACTERS).join("")
-
 export function shown({ stdout, stderr, success, packages }: Cell): string {
   const text =
     (success ? stdout : tidyTraceback(stdout)) + (stderr && `\n${success ? "Warnings" : "Stderr"}: ${stderr}`)
-  const kept = head(text)
+  const kept = head(text, MOST_CHARACTERS)
   const moved = kept.replaceAll(packages, "/lib/python3.10/site-packages")
-  return head(kept === text ? stripEnd(moved) : moved)
+  return head(kept === text ? stripEnd(moved) : moved, MOST_CHARACTERS)
 }

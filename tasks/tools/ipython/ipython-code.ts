@@ -87,6 +87,7 @@ export const ipythonCode: Builtin<z.output<typeof Options>> = {
             ? Effect.succeed({ reply: undefined, timedOut: false, before: "", after: NO_CODE })
             : inTurn((ask) => ask(code, seconds))
         return {
+          ready: run("pass"),
           tools: [declared(({ code }) => Effect.map(run(code), (outcome) => toResult(outcome, seconds)))],
           act(action) {
             const code = codeIn(action) ?? ""

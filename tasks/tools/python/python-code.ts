@@ -3,6 +3,8 @@ import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { closedObject } from "../../../core/problems.ts"
 import { type Builtin, declareTool } from "../../../core/tools/builtin.ts"
+import { stripEnd, stripStart } from "../blocks.ts"
+import { head } from "../text.ts"
 import { errorsOf, NOTHING, snippetOptions, snippetsFor } from "./snippets.ts"
 import { codeIn, pythonSyntax, stdinFor } from "./syntax.ts"
 
@@ -19,23 +21,12 @@ const tool = declareTool(
 
 const MOST_CHARACTERS = 100_000
 
-function trimmed(text: string): string {
-  let [start, end] = [0, text.length]
-  while (start < end && " \n".includes(text.charAt(start))) start++
-  while (start < end && " \n".includes(text.charAt(end - 1))) end--
-  return text.slice(start, end)
-}
-
-/** Counted as Python counts them. */
-const firstCharacters = (text: string, most: number): string =>
-  text.length <= most ? text : [...text.slice(0, 2 * most)].slice(0, most).join("")
-
 function wrap(action: string, output: string): string {
   const fenced = `\n\`\`\`result\n${output}\n\`\`\`\n`
   if (action.includes("```output") || action.includes("```python"))
     return action.split("```").length % 2 === 1 ? fenced : `\n${output}\n\`\`\`\n`
   if (action.includes("</tool_call>")) return `\n<tool_response>${fenced}</tool_response>\n`
-  return `${trimmed(action).endsWith("<result>") ? "" : "\n<result>"}\n${output}\n</result>\n`
+  return `${stripEnd(action).endsWith("<result>") ? "" : "\n<result>"}\n${output}\n</result>\n`
 }
 
 export const pythonCode: Builtin<z.output<typeof Options>> = {
@@ -50,14 +41,14 @@ export const pythonCode: Builtin<z.output<typeof Options>> = {
         const run = (code: string, stdin: string) =>
           Effect.map(runSnippet({ code, stdin, seconds: options.seconds, preamble: options.preamble }), (ran) => {
             const errors = errorsOf(ran, options)
-            return { text: trimmed(`${ran.stdout}\n${errors}`), errors, isError: ran.end !== 0 }
+            return { text: stripStart(stripEnd(`${ran.stdout}\n${errors}`)), errors, isError: ran.end !== 0 }
           })
         return {
           ready: runSnippet(NOTHING),
           tools: [tool(({ code, stdin = "" }) => Effect.map(run(code, stdin), ({ errors: _, ...result }) => result))],
           act: (action, extra) =>
             Effect.map(run(codeIn(action) ?? "", stdinFor(action, extra)), ({ text, errors }) => ({
-              observation: wrap(action, firstCharacters(text, MOST_CHARACTERS)),
+              observation: wrap(action, head(text, MOST_CHARACTERS)),
               done: options.doneWithoutError && errors === "",
               valid: true,
             })),

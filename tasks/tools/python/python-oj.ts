@@ -5,6 +5,7 @@ import { offTheClock } from "../../../core/environment/stopwatch.ts"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { closedObject, problemsOf } from "../../../core/problems.ts"
 import { type Builtin, declareTool } from "../../../core/tools/builtin.ts"
+import { head } from "../text.ts"
 import { type Case, matches, PublicTests } from "./public-tests.ts"
 import { errorsOf, NOTHING, snippetOptions, snippetsFor } from "./snippets.ts"
 import { codeIn, pythonSyntax, stdinFor } from "./syntax.ts"
@@ -25,7 +26,7 @@ type Attempt = (after: string, stdin: string) => Effect.Effect<{ stdout: string;
 const INCORRECT = "The above code is incorrect"
 const PASSED = "All public test cases passed!"
 /** VerlTool has no bound here, and a flood would be the model's to read. */
-const shown = (text: string) => text.slice(0, 100_000).toWellFormed()
+const shown = (text: string) => head(text, 100_000)
 
 const byAssertions = Effect.fnUntraced(function* (attempt: Attempt, asserts: ReadonlyArray<string>) {
   for (const assertion of asserts) {

@@ -7,7 +7,7 @@ import { closedObject } from "../../../core/problems.ts"
 import type { ActionSyntax, Builtin } from "../../../core/tools/builtin.ts"
 import { Setback } from "../services/line.ts"
 import { type Answer, openService } from "../services/service.ts"
-import { firstBetween, head } from "../services/text.ts"
+import { firstBetween, head } from "../text.ts"
 import { cacheFiles, type Found, openCache } from "./cache.ts"
 import { AFTER_SEARCH, declareSearch, isChinese, isTooLong, NO_RESULTS, searched, webFields } from "./web.ts"
 

@@ -1,5 +1,5 @@
 /** What both ways to read a page take and give. */
-import { head } from "../services/text.ts"
+import { head } from "../text.ts"
 import type { Found } from "./cache.ts"
 
 /** Only http and https, with no password. */

@@ -11,7 +11,7 @@ import { Count, Seconds } from "../../../core/task/fields.ts"
 import { type ActionSyntax, type Builtin, declareTool, type Site } from "../../../core/tools/builtin.ts"
 import { blocksIn } from "../blocks.ts"
 import { openService, orVariable, serviceFields, Url } from "../services/service.ts"
-import { head } from "../services/text.ts"
+import { head } from "../text.ts"
 import { buildIndex } from "./bm25.ts"
 import { cacheFields, cacheFiles, type Found, openCache } from "./cache.ts"
 

@@ -4,7 +4,7 @@ import { Count, Seconds } from "../../../core/task/fields.ts"
 import type { Step } from "../../../core/tools/actions.ts"
 import { declareTool } from "../../../core/tools/builtin.ts"
 import { Key, orVariable, serviceFields, Url } from "../services/service.ts"
-import { head } from "../services/text.ts"
+import { head } from "../text.ts"
 import { cacheFields } from "./cache.ts"
 
 export const NO_RESULTS = "No search results found."

@@ -1,9 +1,6 @@
-import { execFileSync } from "node:child_process"
-import { chmodSync, cpSync } from "node:fs"
-import { join } from "node:path"
 import { expect, it } from "vitest"
 import { readImage } from "../../../core/episode/image.ts"
-import { addToImage, makeImage } from "../../support/image.ts"
+import { makePythonImage } from "../../support/image.ts"
 import { folderWith, needs, processes } from "../../support/machine.ts"
 import { pythonWith } from "../../support/overlay.ts"
 import { toolbox } from "../../support/tools.ts"
@@ -22,19 +19,6 @@ async function kernels(options = {}, task = {}) {
 }
 
 const kernel = async (options, task) => (await kernels(options, task))()
-
-/** BusyBox, and the system's Python with its library. */
-function pythonImage() {
-  const root = makeImage(folderWith())
-  chmodSync(root, 0o755)
-  addToImage(root, PLAIN)
-  const library = execFileSync(PLAIN, ["-c", "import os; print(os.path.dirname(os.__file__), end='')"])
-  cpSync(String(library), join(root, String(library)), {
-    recursive: true,
-    filter: (path) => !/config-|test|\.a$|lib2to3|pydoc_data|distutils|asyncio/.test(path),
-  })
-  return root
-}
 
 const OUT_OF_TIME = "The call ran out of time."
 
@@ -151,7 +135,7 @@ it("is a fault when there is no Python, and not when the work folder has a modul
 
 it.for(["docker", "apptainer"])("works under %s", async (sandbox, context) => {
   needs(context, sandbox)
-  const py = await kernel({}, { sandbox, confines: { image: pythonImage() } })
+  const py = await kernel({}, { sandbox, confines: { image: makePythonImage(folderWith()) } })
   expect(await py("a = 1\nwhile True: pass", 0.3)).toBe(OUT_OF_TIME)
   expect(await py("a")).toBe("Out[0]: 1")
 })
