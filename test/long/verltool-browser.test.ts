@@ -59,6 +59,11 @@ const routes = {
      ${rows(20, (n) => `<p>Paragraph ${n} with <a href="/find?q=${n}">link ${n}</a> and ${"some more words ".repeat(n)}</p>`)}
      </main><footer id="end">The very end</footer>`,
   ),
+  "/odd": page(
+    "Odd",
+    `<p style="font: 20px/60px monospace; width: 20ch">Some words first <a href="#" onclick="document.title = 'Hit'">ab cd</a></p>
+     <button onclick="window.open('/long')">Open</button>`,
+  ),
   "/form": page(
     "Form",
     `<fieldset><legend>Choices</legend><label><input type="checkbox"> Agree</label><label><input type="radio" checked> Only one</label></fieldset>
@@ -174,4 +179,14 @@ it("shows pages and takes commands as VerlTool does", async (context) => {
       )
       .toEqual([true, false])
   await take("stop")
+
+  const odd = (await start("/odd")).take
+  const valid = async (command) => (await odd(command)).map(({ valid }) => valid)
+  await odd("")
+  expect((await odd("click [@link ']")).map(({ observation }) => observation.includes("'Hit'"))).toEqual([true, false])
+  await odd("click [@Open]")
+  expect(await valid("tab_focus [1]")).toEqual([true, false])
+  await odd("tab_focus [0]")
+  expect(await valid(`goto [${(await site(library)).url}]`)).toEqual([false, true])
+  await odd("stop")
 })

@@ -74,7 +74,6 @@ it("crops images as VerlTool does", async (context) => {
     const bbox_2d = inPixels ? box.map((value, at) => value * (at % 2 ? height : width)) : box
     await compare(wide, toolCall("zoom_in", { bbox_2d, target_image: (index % 9) + 1 }))
   }
-  console.log("EXACT", distances.filter((each) => each === 0).length, distances.length, Math.max(...distances))
   expect(Math.max(...distances)).toBeLessThan(2)
   expect(distances.filter((each) => each === 0).length).toBeGreaterThan(distances.length / 2)
 
@@ -87,10 +86,19 @@ it("crops images as VerlTool does", async (context) => {
   expect(await distance(ours.observation.image[0], whole.observation.image)).toBeLessThan(1)
   const texts = async (act, bbox_2d) =>
     (await act(toolCall("zoom_in", { bbox_2d, target_image: 1 }))).map((step) => worded(step).text)
-  expect(await texts(frames, [0, 0, 1, 1])).toEqual(["644x476", "56x56"].map(expect.stringContaining))
-  expect(await texts(frames, [900, 0, 990, 400])).toEqual([/by zero/, /^Here is/].map(expect.stringMatching))
+  expect(await texts(frames, [0, 0, 1, 1])).toEqual(["644x476", "56x56"].map((each) => expect.stringContaining(each)))
+  expect(await texts(frames, [900, 0, 990, 400])).toEqual(
+    [/by zero/, /^Here is/].map((each) => expect.stringMatching(each)),
+  )
   const png = await start({ images: [`data:image/png;base64,${files["a.png"].toString("base64")}`] })
-  expect(await texts(png, [9, 9, 99, 99])).toEqual([/^Here is/, /^Processing error/].map(expect.stringMatching))
+  expect(await texts(png, [9, 9, 99, 99])).toEqual(
+    [/^Here is/, /^Processing error/].map((each) => expect.stringMatching(each)),
+  )
+  const turned = await picture(112, 56).withMetadata({ orientation: 6 }).jpeg().toBuffer()
+  const photo = await start({ images: [`data:image/jpeg;base64,${turned.toString("base64")}`] })
+  expect((await texts(photo, [0, 0, 999, 999])).join()).toMatch(/56x112.*112x56/s)
+  const notANumber = await frames(toolCall("zoom_in", '{"bbox_2d": NaN, "target_image": 1}'))
+  expect(notANumber.map(({ observation }) => typeof observation)).toEqual(["object", "string"])
 })
 
 it("crops sounds as VerlTool does, to the byte", async (context) => {

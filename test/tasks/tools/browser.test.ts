@@ -102,7 +102,7 @@ it("keeps episodes apart, and their tabs, cookies, storage and clipboard with th
 })
 
 it("reaches only the start page's site and what is allowed, and downloads nothing", async (context) => {
-  let connections = 0
+  let [connections, cancelled] = [0, 0]
   const closed = await listen((_, response) => response.end(`Reached ${++connections}`))
   const udp = createSocket("udp4").on("message", () => connections++)
   await once(udp.bind(0, "127.0.0.1"), "listening")
@@ -112,7 +112,7 @@ it("reaches only the start page's site and what is allowed, and downloads nothin
   process.env.PATH = `${opened}:${PATH}`
   onTestFinished(() => void Object.assign(process.env, { PATH }))
   const named = closed.url.replace("127.0.0.1", "localhost")
-  const { url, requests } = await site({
+  const { url } = await site({
     "/": page(
       "Home",
       `<img src="${closed.url}/a"><iframe src="${named}/b"></iframe><a href="/file">Fetch it</a> <a href="mailto:a@b.test">Write</a>
@@ -129,7 +129,10 @@ it("reaches only the start page's site and what is allowed, and downloads nothin
     "/worker": ({ response }) =>
       response.setHeader("content-type", "text/javascript").end(`fetch("${closed.url}").finally(() => postMessage(0))`),
     "/away": ({ response }) => response.writeHead(302, { location: closed.url }).end(),
-    "/file": ({ response }) => response.setHeader("content-disposition", "attachment; filename=got.txt").end("x"),
+    "/file": ({ response }) => {
+      response.setHeader("content-disposition", "attachment").once("close", () => cancelled++)
+      response.write("x".repeat(9999))
+    },
   })
   needs(context, "chromium")
   const servers = { web: { builtin: "text_browser", url, allow: "{{allow}}" } }
@@ -141,7 +144,7 @@ it("reaches only the start page's site and what is allowed, and downloads nothin
   await take("")
   for (const link of ["Fetch it", "Local", "Write"])
     expect((await take(`click [@${link}]`)).observation).toContain("'Tried'")
-  expect(requests).toContain("/file")
+  await soon(() => cancelled).toBe(1)
   expect((await goto(`${url}/file`)).text).toMatch(/^That is a download/)
   for (const address of [`file://${opened}/secret.html`, "chrome://version", `view-source:${url}`, "javascript:1"])
     expect((await goto(address)).text).toMatch(/^Only a whole http/)
@@ -149,8 +152,6 @@ it("reaches only the start page's site and what is allowed, and downloads nothin
     expect(await goto(address)).toMatchObject({ isError: true, text: expect.stringMatching(/^127.0.0.1 is a private/) })
   expect(connections).toBe(0)
   expect(readdirSync(opened)).not.toContain("xdg-email.ran")
-  const home = /--user-data-dir=(\S+)\/profile/.exec(mainChromium().command)[1]
-  expect(readdirSync(home, { recursive: true }).join()).not.toMatch(/got\.txt|crdownload/)
 
   expect((await (await episode(1)).call("browser_goto", { url: named })).text).toContain("Reached")
   expect([...lookedUp]).toEqual(["localhost"])
@@ -160,7 +161,12 @@ it("charges a page that hangs, floods or is huge to its own call", async (contex
   const { url } = await site({
     "/": ({ response }) => {
       response.setHeader("set-cookie", "a=1")
-      return page("Home", `<button onclick="for (;;) console.log('x'.repeat(1e6))">Spin</button>`)
+      // An error's stack is written out only if the console is being sent somewhere.
+      return page(
+        "Home",
+        `<button onclick="for (;;) console.log('x'.repeat(1e6))">Spin</button>
+        <script>Error.prepareStackTrace = () => (document.title = "Heard"); console.log(new Error())</script>`,
+      )
     },
     "/cookie": ({ request }) => page("Cookie", `Sent ${request.headers.cookie}`),
     "/silent": () => {},
