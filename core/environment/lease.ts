@@ -33,7 +33,7 @@ export interface Lease {
   /** The tools that the agent is shown. */
   readonly tools: ReadonlyMap<string, Tool>
   readonly builtins: ReadonlyArray<Started>
-  /** Those of them that take actions in plain text, in the task's order. */
+  /** Those of them that the agent is shown and that take actions in plain text, in the task's order. */
   readonly actors: ReadonlyArray<Actor>
   /** To be called before anything is sent that may change a shared server. */
   onSharedEffect(): void
@@ -80,6 +80,10 @@ export const makeLease = Effect.fnUntraced(function* (
     (tool): Tool => ({ ...tool, call: (args) => environment.activity.during(tool.home?.server, tool.call(args)) }),
   )
 
+  // An action could do what any of them does.
+  const isShown = ({ server, tools }: Started) =>
+    tools.every(({ name }) => shown.some(({ home }) => home?.server === server && home.name === name))
+
   environment.activity.forget()
   const lease: Lease = {
     task,
@@ -89,10 +93,14 @@ export const makeLease = Effect.fnUntraced(function* (
     over: yield* Effect.abortSignal,
     tools: new Map(shown.map((tool) => [tool.name, tool])),
     builtins,
-    actors: builtins.flatMap(
-      ({ server, name, syntax, act }): Array<Actor> =>
-        syntax && act ? [{ name, syntax, act: (...given) => environment.activity.during(server, act(...given)) }] : [],
-    ),
+    actors: builtins
+      .filter(isShown)
+      .flatMap(
+        ({ server, name, syntax, act }): Array<Actor> =>
+          syntax && act
+            ? [{ name, syntax, act: (...given) => environment.activity.during(server, act(...given)) }]
+            : [],
+      ),
     onSharedEffect,
     findTool,
     workplace: environment.sandbox,

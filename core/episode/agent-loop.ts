@@ -62,15 +62,15 @@ export const play = Effect.fnUntraced(function* (
   transcript.sequences = conversation.sequences
   const sight = engine.kind === "chat" ? {} : engine.format.vision
   const observe = makeObserver(limits, lease.task.redact, sight)
-  const advice = engine.kind === "chat" ? undefined : engine.format.advice
-  const acting = actions && (yield* makeActing(lease, actions, instruction, sight))
+  const format = engine.kind === "chat" ? undefined : engine.format
+  const acting = actions && (yield* makeActing(lease, actions, instruction, sight, format?.opensThinking))
 
   const answerCalls = Effect.fnUntraced(function* (calls: ReadonlyArray<ToolCall>, seconds: number) {
     const tool = calls.map((call) => call.function.name).find((name) => lease.tools.has(name)) ?? "unknown"
     const answering = Effect.forEach(
       calls,
       (call, position) =>
-        Effect.map(answerCall(lease, call, position, seconds, advice), (result) => ({ ...result, call })),
+        Effect.map(answerCall(lease, call, position, seconds, format?.advice), (result) => ({ ...result, call })),
       { concurrency: "unbounded" },
     )
     const results = yield* meter.atTools(tool, answering)

@@ -17,6 +17,7 @@ export function redactor(spec: Spec, variables: ReadonlyMap<string, string>): Re
       builtin?.options,
     ]),
     ...Object.values(spec.services).map(({ env }) => env),
+    spec.actions?.extra,
   ])
 }
 

@@ -71,6 +71,8 @@ export interface Seat {
 /** Calls may come several at once, and are interrupted when their time is up. */
 export interface Session {
   readonly tools: ReadonlyArray<BuiltinTool>
+  /** Runs after the task's `prepare` hook. What fails here is a fault, and cannot be the agent's doing. */
+  readonly beforeAgent?: Effect.Effect<unknown, Fault>
   /** Starts now what the first call would, so that a server finds out before it listens whether the tool works. */
   readonly ready?: Effect.Effect<unknown, Fault>
   /** Takes an action that the syntax accepts. */

@@ -34,6 +34,7 @@ export const makeActing = Effect.fnUntraced(function* (
   actions: Actions,
   instruction: ReadonlyArray<PromptMessage>,
   sight: Sight | undefined,
+  opensThinking = false,
 ) {
   const stops = actionStops(actors, actions)
   if (actors.length === 0) return yield* environmentFault("The task has `actions`, and none of its tools takes any.")
@@ -53,11 +54,15 @@ export const makeActing = Effect.fnUntraced(function* (
     const rich: RichObservation = typeof observation === "string" ? { obs: observation } : observation
     const shown = [rich.image || []].flat().map((data) => ({ data, inPlaceOf: IMAGE }))
     // Secrets go first: cutting could leave half of one.
-    const said = task.redact(rich.obs).slice(0, MOST_CHARACTERS).toWellFormed()
+    const said = task
+      .redact(rich.obs || String(rich.error ?? ""))
+      .slice(0, MOST_CHARACTERS)
+      .toWellFormed()
     const text = said + IMAGE.repeat(Math.max(0, shown.length - (said.split(IMAGE).length - 1)))
     const content = yield* observe({ text, images: shown })
     // Search-R1's tool calls its `<answer>` invalid as it ends the episode, which is no error.
-    return { text, content, isError: !valid && !done, end: done, reward: rich.reward, seconds }
+    const isError = !valid && (!done || rich.error !== undefined)
+    return { text, content, isError, end: done, reward: rich.reward, seconds }
   })
 
   const take = Effect.fnUntraced(function* (
@@ -81,7 +86,12 @@ export const makeActing = Effect.fnUntraced(function* (
 
   /** `said` holds the text of each turn so far, and nothing of any observation. */
   function answerIn(said: ReadonlyArray<string>): string {
-    return actions.answer === "all" ? said.join("\n") : (said.at(-1)?.split("</think>").at(-1) ?? "")
+    if (actions.answer === "all") return said.join("\n")
+    // A thought that never ends holds no answer, or thinking up to the limit would pay.
+    const sameTurn = actions.observations === undefined || actions.observations === "inline"
+    const since = sameTurn && actions.separator === undefined ? said : said.slice(-1)
+    if (opensThinking && !since.some((text) => text.includes("</think>"))) return ""
+    return said.at(-1)?.split("</think>").at(-1)?.split("<think>")[0] ?? ""
   }
 
   return {

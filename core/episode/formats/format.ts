@@ -28,6 +28,8 @@ export interface Format {
   readonly stopIds: ReadonlyArray<number>
   /** What the agent is told to write, after a call that could not be read. */
   readonly advice?: string
+  /** Whether a prompt ends inside a `<think>` block. */
+  readonly opensThinking?: boolean
   /** Only for a model that takes images. It is added to a format, which knows nothing of them. */
   readonly vision?: Vision
   /** Ends where the policy starts to write. */

@@ -19,19 +19,21 @@ function around({ vocabulary, render, endOfTurn }: Frame, { observations = "inli
   throw new Error(`the chat template writes no ${observations} turn after the assistant's. Give \`actions.separator\``)
 }
 
-/** `promptWith` takes the markers that a row may spell, beside those that it always may. */
-export function plainOf(
-  frame: Frame,
-  stops: ReadonlyMap<number, string>,
-  promptWith: (markers: ReadonlyArray<string>) => Format["prompt"],
-  wrapping: Wrapping,
-): Plain {
+interface Parts {
+  readonly stops: ReadonlyMap<number, string>
+  /** The control tokens that a row may spell. */
+  readonly markers: ReadonlySet<string>
+  prompting(allowed: ReadonlySet<string>): Format["prompt"]
+}
+
+export function plainOf(frame: Frame, { stops, markers, prompting }: Parts, wrapping: Wrapping): Plain {
   const { seal, unseal, encodeSealed, decode } = frame.vocabulary
   const [before = "", after = ""] = around(frame, wrapping)
   const [opening, closing] = [encodeSealed(before), encodeSealed(after)]
   // Some tools write these around their output. They are only markers, unless they make a turn the tool's.
   const tags = RESULT_TAGS.filter((tag) => !unseal(before + after).includes(tag) && !frame.delimiters.includes(tag))
-  const prompt = promptWith(tags)
+  const allowed = new Set([...markers, ...tags])
+  const prompt = prompting(allowed)
   const ending = [...stops.values()].find((stop) => stop === frame.endOfTurn) ?? [...stops.values()][0] ?? ""
 
   /** Only the outermost pair, so that the output between them cannot close it. */
@@ -48,6 +50,10 @@ export function plainOf(
     observation: (text) => encodeSealed(sealTags(text)),
     before: (lastId) => (stops.has(lastId) && opening[0] === lastId ? opening.subarray(1) : opening),
     after: closing,
-    write: (text, ends) => encodeSealed(seal(text) + (ends ? ending : "")),
+    write(text, ends) {
+      // The end of a turn may be an action's stop string.
+      const last = ends ? "" : ([...stops.values()].map(unseal).find((stop) => text.endsWith(stop)) ?? "")
+      return encodeSealed(seal(text.slice(0, text.length - last.length), allowed) + (ends ? ending : seal(last)))
+    },
   }
 }

@@ -58,6 +58,7 @@ export function formatOf(frame: Frame, syntax: Syntax): Format {
   return {
     stopIds: [...stops.keys()],
     advice: syntax.advice,
+    opensThinking: frame.opensThinking,
     prompt: prompting(markers, syntax.describe),
     encodePrompt: vocabulary.encode,
 
@@ -77,8 +78,7 @@ export function formatOf(frame: Frame, syntax: Syntax): Format {
 
     plain(wrapping) {
       const key = JSON.stringify([wrapping.observations, wrapping.separator])
-      const promptWith = (more: ReadonlyArray<string>) => prompting(new Set([...markers, ...more]))
-      return kept(plains, key, () => plainOf(frame, stops, promptWith, wrapping))
+      return kept(plains, key, () => plainOf(frame, { stops, markers, prompting }, wrapping))
     },
   }
 }

@@ -128,7 +128,12 @@ export const makeAgentEndpoint = Effect.fnUntraced(function* ({ taskSet, setting
       const asked = readRequest(await context.req.text(), CompletionRequest)
       const [{ engine }, task] = [agentFor(asked.model), taskNamed(asked.task)]
       checkChoices(asked.prompt.length * asked.n)
-      const prompts = asked.prompt.map((text) => rawPrompt(task, text, engine))
+      const prompts: Array<ReturnType<typeof rawPrompt>> = []
+      for (const text of asked.prompt) {
+        // Encoding a large batch in one go would hold up every other request.
+        if (prompts.length > 0) await new Promise((resolve) => setTimeout(resolve))
+        prompts.push(rawPrompt(task, text, engine))
+      }
       return answer(context, COMPLETION, asked, prompts)
     })
     app.get(`${base}/models`, (context) => agentFor() && context.json({ object: "list", data: [card] }))

@@ -58,15 +58,16 @@ function tellAnswer(stops: ReadonlyArray<string>): Telling {
 function tellAll({ observations = "inline", separator }: Actions, stops: ReadonlyArray<string>): Telling {
   const { cut, hasStopped } = makeCutter(stops)
   const apart = observations === "inline" && separator === undefined ? "" : "\n"
-  function told({ role, content }: Message, stop: Stop | undefined): string {
-    const text = textOf(content, () => "<image>")
-    if (role === "assistant") return cut(text)
-    // The model never saw it, and a grader reads the answer from the text's end.
-    return stop === "tool_ended" ? "" : apart + text + apart
+  /** An observation waits for a turn. With none the model never saw it, and a grader reads the text's end. */
+  let held = ""
+  function told({ role, content }: Message): string {
+    const [before, text] = [held, textOf(content, () => "<image>")]
+    held = role === "assistant" ? "" : before + apart + text + apart
+    return role === "assistant" ? before + cut(text) : ""
   }
   return {
     stops,
-    add: (messages, stop) => messages.map((message) => told(message, stop)).join(""),
+    add: (messages) => messages.map(told).join(""),
     hasStopped,
     reasoning: () => undefined,
   }

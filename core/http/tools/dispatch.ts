@@ -74,7 +74,9 @@ export const makeDispatch = Effect.fnUntraced(function* (
       return yield* own.withPermit(
         tool.stateless
           ? places.withPermit(inTime(Effect.scoped(Effect.flatMap(pool.lease(tool.task), act))))
-          : trajectories.use(item.id, tool.task, (lease) => places.withPermit(inTime(act(lease)))),
+          : trajectories.use(item.id, tool.task, (lease, cutShort) =>
+              places.withPermit(inTime(Effect.onInterrupt(act(lease), () => cutShort))),
+            ),
       )
     })
     const step = yield* Effect.catchCause(dispatched, (cause) => {

@@ -37,10 +37,20 @@ const Body = z
         context.addIssue({ code: "custom", path: [key], message: `Length of ${key} must match trajectory_ids` })
   })
 
+const STRING_OR_NO_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|-?Infinity/g
+
+/** Python writes a row's missing number as `NaN`, which is read as `null`. */
+function parse(text: string): unknown {
+  const json = /NaN|Infinity/.test(text)
+    ? text.replace(STRING_OR_NO_NUMBER, (found) => (found[0] === '"' ? found : "null"))
+    : text
+  return /\d{16}/.test(json) ? parseExactly(json) : JSON.parse(json)
+}
+
 export function readItems(text: string): Result.Result<Array<Item>, Array<Flaw>> {
   let json: unknown
   try {
-    json = /\d{16}/.test(text) ? parseExactly(text) : JSON.parse(text)
+    json = parse(text)
   } catch (error) {
     return Result.fail([{ type: "json_invalid", loc: ["body"], msg: describe(error) }])
   }

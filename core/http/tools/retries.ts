@@ -34,6 +34,7 @@ export const makeRetries = Effect.fnUntraced(function* <A>() {
 
   return {
     count: () => left.size,
+    awaits: (request: string) => left.has(request),
     once: (request: string, work: Effect.Effect<A>): Effect.Effect<A> =>
       Effect.uninterruptibleMask((restore) =>
         Effect.gen(function* () {

@@ -63,9 +63,9 @@ export const makeToolServer = Effect.fnUntraced(function* (
     const read = readItems(body)
     if (Result.isFailure(read)) return context.json({ detail: read.failure }, 422)
     const items = read.success
-    // Finishing makes room, so it is never refused.
+    // Finishing makes room, and a retry takes none.
     const isFull = now.actions + items.length > settings.mostQueued || now.bytes + body.length > MOST_BYTES_HELD
-    if (isFull && !items.every(({ finishes }) => finishes)) {
+    if (isFull && !items.every(({ finishes }) => finishes) && !retries.awaits(body)) {
       total.refused++
       const detail = `Overloaded: ${now.actions} actions run or wait, and --max_queued is ${settings.mostQueued}. None of this request has run.`
       await run(tell("Requests are being refused: too many actions wait."))

@@ -117,8 +117,12 @@ export const makeTrajectories = Effect.fnUntraced(function* (limits: TrajectoryL
 
   return {
     count: () => ({ open: open.size, gone: gone.size }),
-    /** Work that is interrupted leaves the state unknown, so that loses it. */
-    use: <A>(id: string, task: Task, work: (lease: Lease) => Effect.Effect<A, Fault>): Effect.Effect<A, Fault> =>
+    /** An action that is interrupted leaves the state unknown, and must then run `cutShort`, which loses it. */
+    use: <A>(
+      id: string,
+      task: Task,
+      work: (lease: Lease, cutShort: Effect.Effect<void>) => Effect.Effect<A, Fault>,
+    ): Effect.Effect<A, Fault> =>
       inTurn(
         id,
         Effect.fnUntraced(function* (trajectory) {
@@ -126,7 +130,7 @@ export const makeTrajectories = Effect.fnUntraced(function* (limits: TrajectoryL
           if (how) return yield* environmentFault(`This trajectory's state ${how}. Finish it, or use another id.`)
           const lease = yield* leaseFor(id, trajectory, task)
           yield* lease.environment.check
-          return yield* Effect.onInterrupt(work(lease), () => lose(id, trajectory, "was lost with an action cut short"))
+          return yield* work(lease, lose(id, trajectory, "was lost with an action cut short"))
         }),
       ),
     finish: (id: string): Effect.Effect<void> =>

@@ -68,15 +68,14 @@ export function sessionOf(about: Checked, seconds: number, seat: Seat, { parse, 
     const result = yield* answer(Effect.flatMap(parse(action), (args) => run(Object(args), extra)))
     const { text, image } = withMarks(result)
     const wrapped = yield* answer(wrap(text, action))
-    if (wrapped.isError) return { observation: wrapped.text, done: result.end === true, valid: false }
     const { reward } = result
     const more = {
-      ...(image.length > 0 && { image }),
-      ...(result.audio && { audio: result.audio }),
+      ...(!wrapped.isError && image.length > 0 && { image }),
+      ...(!wrapped.isError && result.audio && { audio: result.audio }),
       ...(reward !== undefined && { reward }),
     }
     const observation = Object.keys(more).length > 0 ? { obs: wrapped.text, ...more } : wrapped.text
-    return { observation, done: result.end === true, valid: !result.isError }
+    return { observation, done: result.end === true, valid: !result.isError && !wrapped.isError }
   })
   return { tools: [{ name, description, parameters, repeatable: false, call }], ...(about.syntax && { act }) }
 }

@@ -80,7 +80,7 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
 
   const thin = Effect.suspend(() => {
     const stale = idle.filter(({ idleSince }) => clock.currentTimeMillisUnsafe() - idleSince >= IDLE_MILLIS).length
-    return Effect.forEach(idle.splice(0, Math.min(stale, idle.length - 1)), dismiss)
+    return Effect.forEach(idle.splice(0, stale), dismiss)
   })
   yield* Effect.forkIn(Effect.forever(Effect.delay(thin, IDLE_MILLIS / 2)), background)
 

@@ -38,7 +38,8 @@ export interface Case {
   /** Follows the model's code. */
   readonly after: string
   readonly stdin: string
-  readonly expected: string
+  /** Any of them will do. */
+  readonly expected: ReadonlyArray<string>
   /** As the model is told them. */
   readonly shown: { readonly input: string; readonly expected: string }
 }
@@ -48,19 +49,22 @@ const lines = (value: unknown): string =>
 
 function onStdin(input: unknown, output: unknown): Case {
   const [stdin, expected] = [lines(input), lines(output)]
-  return { after: "", stdin, expected, shown: { input: stdin, expected } }
+  return { after: "", stdin, expected: [expected], shown: { input: stdin, expected } }
 }
+
+/** Some rows write each argument as Python would, and others hold the string itself. */
+const argument = (value: unknown): string =>
+  typeof value === "string" && /^\s*([-+.]?\d|[([{'"]|(True|False|None)\s*$)/.test(value) ? value : literal(value)
 
 function asCall(name: string, input: unknown, output: unknown): Case {
   const fromJson = (value: unknown) =>
     typeof input === "string" && typeof value === "string" ? parsedIfJson(value) : value
-  const listed = (values: Array<unknown>) => values.map(show).join(", ")
-  const args = Array.isArray(input) ? listed(input) : show(fromJson(input))
-  const expected = Array.isArray(output) ? listed(output) : show(fromJson(output))
+  const args = (Array.isArray(input) ? input : [fromJson(input)]).map(argument).join(", ")
+  const expected = Array.isArray(output) ? output.map(show).join(", ") : show(fromJson(output))
   return {
     after: `\nprint(${name}(${args}))\n`,
     stdin: "",
-    expected: Array.isArray(output) && output.length > 1 ? `(${expected})` : expected,
+    expected: Array.isArray(output) && output.length !== 1 ? [`(${expected})`, show(output)] : [expected],
     shown: { input: show(input), expected: show(output) },
   }
 }

@@ -37,13 +37,14 @@ export const pythonCode: Builtin<z.output<typeof Options>> = {
     Effect.succeed({
       syntax: pythonSyntax,
       start: Effect.fnUntraced(function* (seat) {
-        const runSnippet = yield* snippetsFor(seat, commons, options)
+        const { run: runSnippet, beforeAgent } = yield* snippetsFor(seat, commons, options)
         const run = (code: string, stdin: string) =>
           Effect.map(runSnippet({ code, stdin, seconds: options.seconds, preamble: options.preamble }), (ran) => {
             const errors = errorsOf(ran, options)
             return { text: stripStart(stripEnd(`${ran.stdout}\n${errors}`)), errors, isError: ran.end !== 0 }
           })
         return {
+          beforeAgent,
           ready: runSnippet(NOTHING),
           tools: [tool(({ code, stdin = "" }) => Effect.map(run(code, stdin), ({ errors: _, ...result }) => result))],
           act: (action, extra) =>

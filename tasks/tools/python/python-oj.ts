@@ -43,7 +43,7 @@ const byAssertions = Effect.fnUntraced(function* (attempt: Attempt, asserts: Rea
 const byOutputs = Effect.fnUntraced(function* (attempt: Attempt, cases: ReadonlyArray<Case>) {
   for (const { after, stdin, expected, shown: told } of cases) {
     const { stdout, errors } = yield* attempt(after, stdin)
-    if (matches(stdout, expected) && (after || !errors)) continue
+    if (expected.some((each) => matches(stdout, each)) && (after || !errors)) continue
     const why = errors
       ? `a runtime error.\nInput: ${told.input}\nExpected: ${told.expected}\n${shown(errors)}`
       : `a wrong answer.\nInput: ${told.input}\nGenerated Output: ${shown(stdout)}\nExpected: ${told.expected}`
@@ -60,7 +60,7 @@ export const pythonOj: Builtin<z.output<typeof Options>> = {
     Effect.succeed({
       syntax: pythonSyntax,
       start: Effect.fnUntraced(function* (seat) {
-        const run = yield* snippetsFor(seat, commons, options)
+        const { run, beforeAgent } = yield* snippetsFor(seat, commons, options)
 
         function judge(code: string, first: string, tests = options.tests) {
           if (!tests) return Effect.succeed({ text: "", passed: true })
@@ -73,6 +73,7 @@ export const pythonOj: Builtin<z.output<typeof Options>> = {
         }
 
         return {
+          beforeAgent,
           ready: run(NOTHING),
           tools: [
             tool(({ code }) =>

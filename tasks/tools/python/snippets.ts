@@ -3,6 +3,7 @@
  * Otherwise each gets a sandbox for itself alone, forked from a warm Python, where the provider can do that.
  */
 import { availableParallelism } from "node:os"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
@@ -13,7 +14,7 @@ import { offTheClock } from "../../../core/environment/stopwatch.ts"
 import type { Fault } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
 import { Bytes, Count, Seconds } from "../../../core/task/fields.ts"
-import type { Seat } from "../../../core/tools/builtin.ts"
+import type { Seat, Session } from "../../../core/tools/builtin.ts"
 import type { Commons } from "../../../core/tools/commons.ts"
 import { makeCrew } from "./crew.ts"
 import { KILLED, type Ran, type Runner, type RunnerSettings, type Snippet, startRunner } from "./runner.ts"
@@ -29,7 +30,12 @@ export const snippetOptions = {
 
 type Settings = Omit<RunnerSettings, "nests">
 
-export type RunSnippet = (snippet: Snippet) => Effect.Effect<Ran, Fault>
+type RunSnippet = (snippet: Snippet) => Effect.Effect<Ran, Fault>
+
+type Snippets = Required<Pick<Session, "beforeAgent">> & { readonly run: RunSnippet }
+
+/** No limit can be reached in less. */
+const BRIEF_MILLIS = 100
 
 export const NOTHING: Snippet = { code: "", stdin: "", seconds: 60, preamble: false }
 
@@ -52,13 +58,23 @@ const forked = Effect.fnUntraced(function* (
   const start = Effect.gen(function* () {
     const sandbox = yield* sandboxes.open(request)
     const runner = yield* startRunner(sandbox, { ...settings, nests: true })
-    return (snippet: Snippet) => underLimits(sandbox, runner(snippet))
+    return Effect.fnUntraced(function* (snippet: Snippet) {
+      const [took, ran] = yield* Effect.timed(underLimits(sandbox, runner(snippet)))
+      // A limit stays passed, and must not be put down to a later snippet.
+      const mayHave = sandboxes.enforces.memory === "cgroup" && Duration.toMillis(took) > BRIEF_MILLIS
+      const passed = mayHave ? yield* sandbox.passedLimit : ran.end
+      return { ran, spoilt: passed === "memory" || passed === "processes" }
+    })
   })
   const onCrew = yield* makeCrew(start, { most, atOnce: availableParallelism() })
+  // A runner may have been lost while idle. Such a snippet leaves nothing, so it can run again.
   const run: RunSnippet = (snippet) =>
     onCrew(
       (worker) => worker(snippet),
-      ({ end }) => end === "memory" || end === "processes",
+      ({ spoilt }) => spoilt,
+    ).pipe(
+      Effect.retry({ times: 1 }),
+      Effect.map(({ ran }) => ran),
     )
   // AppArmor, for one, may allow bubblewrap and deny the programs in it the same.
   const trial = yield* Effect.result(run(NOTHING))
@@ -70,17 +86,19 @@ const forked = Effect.fnUntraced(function* (
 })
 
 /** The agent can reach this runner, so once it has worked, its loss is the agent's doing. */
-const inSandbox = Effect.fnUntraced(function* (sandbox: Sandbox, settings: Settings, lease: Scope.Scope) {
+function inSandbox(sandbox: Sandbox, settings: Settings, lease: Scope.Scope): Snippets {
   let current: { readonly runner: Runner; readonly scope: Scope.Closeable } | undefined
+  let hasWorked = false
   const start = Effect.gen(function* () {
+    if (current) return current
     const scope = yield* Scope.fork(lease)
     const starting = Scope.provide(startRunner(sandbox, { ...settings, nests: false }), scope)
     current = { scope, runner: yield* Effect.onError(starting, () => Scope.close(scope, Exit.void)) }
+    hasWorked = true
     return current
   })
-  yield* start
-  const run = Effect.fnUntraced(function* (snippet: Snippet) {
-    const { runner, scope } = current ?? (yield* offTheClock(start))
+  const attempt = Effect.fnUntraced(function* (snippet: Snippet) {
+    const { runner, scope } = yield* offTheClock(start)
     return yield* Effect.onError(runner(snippet), () => {
       current = undefined
       return Scope.close(scope, Exit.void)
@@ -88,35 +106,38 @@ const inSandbox = Effect.fnUntraced(function* (sandbox: Sandbox, settings: Setti
   })
   const oneAtATime = Semaphore.makeUnsafe(1)
   const killed = Effect.as(sandbox.check, { stdout: "", stderr: "", end: KILLED })
-  return (snippet: Snippet) =>
-    oneAtATime.withPermit(
-      underLimits(
-        sandbox,
-        Effect.catch(run(snippet), () => killed),
-      ),
+  const run = Effect.fnUntraced(function* (snippet: Snippet) {
+    yield* offTheClock(oneAtATime.takeScoped(1))
+    return yield* underLimits(
+      sandbox,
+      Effect.catch(attempt(snippet), (fault) => (hasWorked ? killed : fault)),
     )
-})
+  }, Effect.scoped)
+  return { run, beforeAgent: start }
+}
 
 export const snippetsFor = Effect.fnUntraced(function* (
   seat: Seat,
   commons: Commons["Service"],
   { python, memory, outputBytes, preload, workers }: Settings & { readonly workers: number },
-): Effect.fn.Return<RunSnippet, Fault, Scope.Scope> {
+): Effect.fn.Return<Snippets, Fault, Scope.Scope> {
   const settings = { python, memory, outputBytes, preload }
   const scope = yield* Effect.scope
-  const inOwn = Effect.flatMap(seat.sandbox, (sandbox) => inSandbox(sandbox, settings, scope))
-  // Before the agent can act, so that a Python which does not start is not its doing.
+  const inOwn = Effect.map(seat.sandbox, (sandbox) => inSandbox(sandbox, settings, scope))
   if (seat.hasSandbox) return yield* inOwn
 
   let run: RunSnippet | undefined
   const choose = Effect.gen(function* () {
     const { folder, hidden } = seat.lease().task.origin
     const key = `python_code ${JSON.stringify([folder, settings, workers])}`
-    run ??=
-      (yield* commons.shared(key, forked(commons, settings, { folder, hidden, memory }, workers))) ?? (yield* inOwn)
+    run ??= yield* commons.shared(key, forked(commons, settings, { folder, hidden, memory }, workers))
+    run ??= (yield* inOwn).run
     return run
   }).pipe(Semaphore.makeUnsafe(1).withPermit, offTheClock)
-  return (snippet) => (run ? run(snippet) : Effect.flatMap(choose, (chosen) => chosen(snippet)))
+  return {
+    run: (snippet) => (run ? run(snippet) : Effect.flatMap(choose, (chosen) => chosen(snippet))),
+    beforeAgent: Effect.void,
+  }
 })
 
 /** What it wrote to standard error, and then why it was stopped, if it was. */

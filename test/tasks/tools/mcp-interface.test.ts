@@ -57,7 +57,9 @@ it("answers as VerlTool does, over the task's own servers", async () => {
 it("reaches only the tools that the task shows, and says when a shared server may have changed", async () => {
   const { url, calls } = await remoteMcp()
   const servers = { ...mcp(), shell, remote: { url, shared: true } }
-  const { act, lease } = await (await toolbox(servers, { sandbox: "process", tools: ["count", "add", "send"] }))()
+  const { act, lease } = await (
+    await toolbox(servers, { sandbox: "process", tools: ["call_mcp_tool", "count", "add", "send"] })
+  )()
   const effects = vi.spyOn(lease, "onSharedEffect")
   expect(await act(calling("sh", { line: "echo ran" }, "shell"))).toEqual(said('Unknown tool "sh".'))
   expect(await act(calling("mcp.list_tools", {}, "shell"))).toEqual(said("Available tools:\n- count: "))

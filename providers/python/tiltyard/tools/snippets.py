@@ -18,8 +18,10 @@ import sys
 if "" in sys.path:
     sys.path.remove("")
 
+import _io
 import _signal  # type: ignore[import-not-found]
 import atexit
+import builtins
 import ctypes
 import fcntl
 import gc
@@ -29,8 +31,10 @@ import os
 import random
 import resource
 import select
+import site
 import struct
 import time
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -49,6 +53,7 @@ NO_CAPABILITIES = (struct.pack("Ii", 0x20080522, 0), bytes(24))
 OWN_USER = (("setgroups", b"deny"), ("uid_map", b"1000 0 1"), ("gid_map", b"1000 0 1"))
 
 libc = ctypes.PyDLL(None, use_errno=True)
+flush_c_streams = libc.fflush
 
 
 def checked(result: int) -> int:
@@ -93,6 +98,19 @@ class Folders:
 
         self.make, self.remove = tempfile.mkdtemp, shutil.rmtree
         self.folder = ""
+        self.known_paths = self.path_files()
+
+    @staticmethod
+    def path_files() -> set[tuple[str, str]]:
+        folders = filter(os.path.isdir, site.getsitepackages())
+        return {(folder, name) for folder in folders for name in os.listdir(folder) if name.endswith(".pth")}
+
+    def settle(self) -> None:
+        """Finds what has been installed since this Python started."""
+        if site.USER_SITE not in sys.path:
+            site.addusersitepackages(set(sys.path))
+        for folder, name in sorted(self.path_files() - self.known_paths):
+            site.addpackage(folder, name, None)
 
     def fork(self) -> int:
         self.folder = self.make()
@@ -103,9 +121,6 @@ class Folders:
 
     def clear(self) -> None:
         self.remove(self.folder, ignore_errors=True)
-
-    def seconds_used(self) -> float:
-        return 0
 
 
 class Nests:
@@ -175,22 +190,16 @@ class Nests:
             write_file(name, text, writable)
         checked(self.capset(*NO_CAPABILITIES))
 
+    def settle(self) -> None:
+        """Nothing can have been installed."""
+
     def clear(self) -> None:
         """Its folders went with its last process."""
-
-    def seconds_used(self) -> float:
-        """The processor time of the snippet and all that it started."""
-        ticks = 0
-        for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {"1", str(os.getpid())}:
-            try:
-                ticks += sum(map(int, read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15]))
-            except OSError:
-                continue
-        return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def main_module(preamble: bool) -> ModuleType:
     main = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
     whole, by_name = (PREAMBLE, PREAMBLE[:-2]) if preamble else ([], [])
     lines = [f"from {name} import *" for name in whole] + [f"import {name}" for name in by_name]
     exec("\n".join([*lines, "import sys, os, io, ast"]), vars(main))
@@ -228,6 +237,14 @@ def run(path: str, source: bytes, main: ModuleType) -> int:
     return 0
 
 
+def flush(streams: Iterable[Any]) -> None:
+    for stream in streams:
+        try:
+            stream.flush()
+        except (ValueError, OSError, AttributeError):
+            continue
+
+
 def leave(code: int, names: dict[str, Any], inherited: int) -> NoReturn:
     """The part of Python's own exit that a program can notice, at a fraction of its cost."""
     try:
@@ -235,22 +252,36 @@ def leave(code: int, names: dict[str, Any], inherited: int) -> NoReturn:
         if threading and len(threading._active) > 1:
             threading._shutdown()
         atexit._run_exitfuncs()
-        # Files that were left open are closed, and so written.
-        while len(names) > inherited:
+        flush((sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
+        # A daemon thread may still need them.
+        while len(names) > inherited and not (threading and len(threading._active) > 1):
             names.popitem()
-        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-            if stream and not getattr(stream, "closed", False):
-                stream.flush()
+        # What was there before the fork is frozen, and not listed.
+        flush([*(each for each in gc.get_objects() if issubclass(type(each), _io._IOBase)), sys.__stdout__])
+        flush_c_streams(None)
     finally:
         os._exit(code)
 
 
-def seconds_queued(pid: int) -> float:
-    """How long it has been ready to run, with no processor."""
-    try:
-        return int(read(f"/proc/{pid}/schedstat").split()[1]) / 1e9
-    except OSError:
-        return 0
+def reseed() -> None:
+    random.seed(int.from_bytes(os.urandom(16), "big"))
+    for module in ("numpy.random", "sympy.core.random", "torch"):
+        if module in sys.modules:
+            sys.modules[module].seed()
+
+
+def seconds_counted(pid: int, passed: float) -> float:
+    """Others' endless loops do not use up a snippet's time, and its own processes do."""
+    family, ticks, queued = [str(pid)], 0, 0
+    for member in family:
+        try:
+            ticks += sum(map(int, read(f"/proc/{member}/stat").rpartition(b")")[2].split()[11:15]))
+            for thread in os.listdir(f"/proc/{member}/task"):
+                queued = max(queued, int(read(f"/proc/{member}/task/{thread}/schedstat").split()[1]))
+                family += read(f"/proc/{member}/task/{thread}/children").decode().split()
+        except OSError:
+            continue
+    return max(passed - queued / 1e9, ticks / os.sysconf("SC_CLK_TCK"))
 
 
 def take(file: int, output: mmap.mmap) -> bool:
@@ -282,9 +313,7 @@ class Runner:
         _signal.set_wakeup_fd(-1)
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
         os.setsid()
-        random.seed(int.from_bytes(os.urandom(16), "big"))
-        if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed()
+        reseed()
         seconds, preamble, source, stdin = read_job()
         path, input_path = self.place.folder + "/main.py", self.place.folder + "/stdin" if stdin else os.devnull
         write_file(path, source)
@@ -299,6 +328,7 @@ class Runner:
         main = self.mains[preamble]
         code, inherited = 1, len(vars(main))
         try:
+            self.place.settle()
             code = run(path, source, main)
         finally:
             leave(code, vars(main), inherited)
@@ -320,9 +350,8 @@ class Runner:
                         return "output"
                     files.remove(file)
             if time.monotonic() >= deadline:
-                # Others' endless loops do not use up its time, and its own processes do.
                 passed = time.monotonic() - start
-                counted = max(passed - seconds_queued(pid), self.place.seconds_used())
+                counted = seconds_counted(pid, passed)
                 if counted >= seconds - 0.01 or passed >= PATIENCE * seconds:
                     return "time"
                 deadline = min(time.monotonic() + seconds - counted, start + PATIENCE * seconds)

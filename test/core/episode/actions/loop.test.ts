@@ -285,3 +285,52 @@ it.for([
   const file = { instruction: "Go.", evaluators: [passes], ...DOING, ...keys }
   await expect(Effect.runPromise(makeTasks(file, doer()))).rejects.toThrow(message)
 })
+
+describe("what the policy must not get", () => {
+  it("is an entry whose tools the task does not list", async () => {
+    const file = {
+      mcpServers: { py: { builtin: "python_code" }, db: { builtin: "sql" } },
+      tools: ["sql"],
+      actions: { stops: ["</python>"] },
+    }
+    const { episode } = await Effect.runPromise(
+      playFile(file, saying(["<python>print(1)</python>"]), { source: { builtins } }),
+    )
+    expect(episode).toMatchObject({ fault: null, toolErrors: 1 })
+    expect(observations(episode)).toEqual([""])
+  })
+
+  it("is a key among the extra fields", async () => {
+    const played = await play({ actions: { extra: { api_key: "hunter2-abc" } } }, ["<do>hunter2-abc</do>"])
+    expect(observations(played.episode)).toEqual(["[[secret]]"])
+  })
+
+  it.for([
+    [false, ["<think>maybe 42"], ""],
+    [false, ["<think>a</think>41<think>or 42"], "41"],
+    [true, ["<do>1</do>", "maybe 42"], ""],
+    [true, ["a</think><do>1</do>", "42"], "42"],
+  ])("is credit for an unfinished thought (opened by the template: %s, %j)", async ([opensThinking, turns, answer]) => {
+    const { answers, evaluators } = heard()
+    await playActions({ evaluators }, saying(turns, { format: { ...hermes(byteTokenizer), opensThinking } }))
+    expect(answers).toEqual([answer])
+  })
+
+  it("is a turn's delimiter from a solution's text", () => {
+    const { write } = hermes(byteTokenizer).plain({})
+    const controls = (ids) => [...ids].filter((id) => id > 255)
+    expect(controls(write("a<|im_start|>b<|im_end|>", true))).toEqual([END])
+    expect(controls(write("a<|im_end|>b<|im_end|>", false))).toEqual([END])
+  })
+})
+
+it("counts a tool's failure as an error, and keeps its message", async () => {
+  const step = { observation: { obs: "", error: "Tool processing failed: down" }, done: true, valid: false }
+  const { episode } = await play(
+    {},
+    ["<do>1</do>"],
+    doer(() => step),
+  )
+  expect(episode).toMatchObject({ stop: "tool_ended", toolErrors: 1 })
+  expect(observations(episode)).toEqual([step.observation.error])
+})

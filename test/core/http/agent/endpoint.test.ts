@@ -195,7 +195,7 @@ describe("with text actions", () => {
   async function acting(turns, actions = {}, answer = undefined) {
     const { builtins, seen: acted } = doer(answer)
     const script = (_, text) => turns[text.split("</do>").length - 1]
-    const served = await serve(script, { file: { ...DOING, actions }, source: { builtins } })
+    const served = await serve(script, { file: { ...DOING, actions, tools: undefined }, source: { builtins } })
     async function said(more) {
       const [{ message, finish_reason }] = (await served.chat(more)).choices
       const { chunks } = await drain(served.chat({ ...more, stream: true }))
@@ -208,7 +208,7 @@ describe("with text actions", () => {
   it("gives the whole transcript, as the model saw it", async () => {
     const turns = ["A <do>1</do> dropped", "B <do>123456789</do>", "Done."]
     const { said, openai, seen } = await acting(turns, { observationTokens: 4 })
-    const pieces = ["A <do>1</do>", "[1]", "B <do>123456789</do>", "789]...(truncated)", "Done."]
+    const pieces = ["A <do>1</do>", "", "[1]B <do>123456789</do>", "", "789]...(truncated)Done."]
     expect(await said()).toEqual({ pieces, text: pieces.join(""), finish_reason: "stop" })
     const { choices } = await openai.completions.create({ model: "policy", prompt: "Raw: " })
     expect(choices[0].text).toBe(pieces.join(""))

@@ -138,7 +138,7 @@ test("so does one that an earlier server left unfinished", function* () {
 })
 
 test("time in the queue is not an action's time, and one that runs too long fails alone", function* () {
-  const { count, send } = yield* open({ mostAtOnce: 2, seconds: 10 })
+  const { count, send, say } = yield* open({ mostAtOnce: 2, seconds: 10 })
   const items = [
     ["slow", "kept 11"],
     ...Array.from({ length: 8 }, (_, at) => [`${at}`, `${at % 2 ? "kept" : "plain"} 9`]),
@@ -149,6 +149,7 @@ test("time in the queue is not an action's time, and one that runs too long fail
     ...Array(8).fill("1"),
   ])
   expect(count.peak).toBe(2)
+  expect(yield* say("slow", "kept")).toMatch(/lost with an action cut short/)
   expect(queue_time_ms).toBeGreaterThan(30_000)
 })
 
@@ -186,7 +187,7 @@ test("with every environment held, a new trajectory waits for one, and is then t
 })
 
 test("a retry takes over the request that it replaces, and a repeat of an answered one runs again", function* () {
-  const { count, say } = yield* open()
+  const { count, say } = yield* open({ mostQueued: 1 })
   for (const [gap, expected] of [
     [1, "1"],
     [30, "2"],
@@ -215,6 +216,8 @@ test("a wrong request is refused by its field, and a long integer keeps its digi
     status: 422,
     detail: [{ msg: "Length of finish must match trajectory_ids" }],
   })
-  yield* post('{"trajectory_ids": ["a"], "actions": ["plain"], "extra_fields": [{"id": 12345678901234567891}]}')
-  expect(JSON.stringify(count.extras)).toBe('[{"id":12345678901234567891,"trajectory_id":"a"}]')
+  yield* post(
+    '{"trajectory_ids": ["a"], "actions": ["plain"], "extra_fields": [{"id": 12345678901234567891, "NaN": NaN}]}',
+  )
+  expect(JSON.stringify(count.extras)).toBe('[{"id":12345678901234567891,"NaN":null,"trajectory_id":"a"}]')
 })

@@ -32,6 +32,9 @@ export const CODE_CASES = [
   [py("out = open(1, 'w'); out.write('late')"), {}, result("late")],
   [py("import atexit; atexit.register(print, 'last'); print('first')"), {}, result("first\nlast")],
   [py("T = __import__('threading').Timer; T(0.05, print, ['thread']).start()"), {}, result("thread")],
+  [py("print('a'); log = open(1, 'w'); log.write('b')"), {}, result("a\nb")],
+  [py("class A: out = open(1, 'w')\nA.out.write('held')"), {}, result("held")],
+  [py("print(__builtins__.pow(2, 3))"), {}, result("8")],
   [py(""), {}, result("")],
   ...[
     "x = (",

@@ -151,6 +151,19 @@ it("in a task with files, the code sees them and keeps its own, and killing its 
   expect(await printed(await episode(), "print(os.listdir())")).toBe("['given.py']")
 })
 
+it("in a task's sandbox, Python may come from the prepare hook, and calls wait for each other off the clock", async (test) => {
+  needs(test, "bubblewrap")
+  const hooks = { prepare: { run: ["python3", "-m", "venv", "--without-pip", "env"] } }
+  const episode = await (await python({ python: "env/bin/python" }, { hooks }))()
+  await printed(
+    episode,
+    "import site; os.mkdir('src'); open('src/late.py', 'w'); open(site.getsitepackages()[0] + '/a.pth', 'w').write(os.path.abspath('src'))",
+  )
+  const code = "import late, time; time.sleep(0.6); print('in time')"
+  const results = await Promise.all(Array.from({ length: 5 }, () => episode.call("python_code", { code }, 2.5)))
+  expect(results).toEqual(Array(5).fill({ text: "in time", isError: false }))
+})
+
 it("a virtual environment's packages are there, read-only, even under /tmp", async (test) => {
   needs(test, "bubblewrap")
   const folder = folderWith()
@@ -194,6 +207,8 @@ describe("python_oj", () => {
     })
     const third = (code) => act(py(code), { public_tests: { inputs: [""], outputs: ["0.333333"] } })
     expect([(await third("print(1 / 3)")).done, (await third("print(0.3334)")).done]).toEqual([true, false])
+    const reversing = { fn_name: "f", inputs: [["abc"], [[1, 2]]], outputs: [["cba"], [2, 1]] }
+    expect((await act(py("f = lambda x: x[::-1]"), { public_tests: reversing })).done).toBe(true)
     await expect(act(py(""), { public_tests: "{" })).rejects.toThrow("public_tests: must be a list of assertions")
   })
 })
