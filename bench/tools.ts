@@ -98,7 +98,17 @@ for (const [name, { rate, lateRate, percentiles }] of [
 ] as const)
   printRow([name, rate.toFixed(1), lateRate.toFixed(1), (rate / theirs.rate).toFixed(1), ...percentiles])
 
-printTitles(["Tool", "Trajectories open", "calls/s", "p50 ms", "p95 ms", "p99 ms", "MB idle", "MB with them open"])
+printTitles([
+  "Tool",
+  "Trajectories open",
+  "opened/s",
+  "then calls/s",
+  "p50 ms",
+  "p95 ms",
+  "p99 ms",
+  "MB idle",
+  "MB with them open",
+])
 for (const [tool, count, action] of [
   ["python_code", 1000, python],
   ["bash_terminal", 1000, (n: number) => `<bash>echo =$((${n} * 7))=</bash>`],
@@ -107,9 +117,17 @@ for (const [tool, count, action] of [
   await withServer(tool, async (url, pid) => {
     const idle = megabytes(pid)
     const call = (n: number) => act(url, `open-${n % count}`, action(n), false)
-    await load(call, (n) => n < count)
+    const opening = await load(call, (n) => n < count)
     const { rate, percentiles } = await load(call, (n) => n < 3 * count)
-    printRow([tool, count, rate.toFixed(0), ...percentiles, idle.toFixed(0), megabytes(pid).toFixed(0)])
+    printRow([
+      tool,
+      count,
+      opening.rate.toFixed(0),
+      rate.toFixed(0),
+      ...percentiles,
+      idle.toFixed(0),
+      megabytes(pid).toFixed(0),
+    ])
   })
 }
 await dispatcher.close()

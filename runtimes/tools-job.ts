@@ -23,7 +23,8 @@ export interface ToolsJob extends ToolServerSettings, SandboxSettings {
 }
 
 const prove = Effect.fnUntraced(function* (pool: Pool["Service"], task: Task) {
-  const [named] = builtinsOf(task.origin, task.spec())
+  const spec = task.spec()
+  const [named] = builtinsOf(task.origin, spec)
   const name = named?.name ?? task.id
   const { actors } = yield* pool.lease(task).pipe(
     Effect.tap(({ builtins }) => builtins[0]?.ready ?? Effect.void),
@@ -31,7 +32,9 @@ const prove = Effect.fnUntraced(function* (pool: Pool["Service"], task: Task) {
   )
   const syntax = actors[0]?.syntax
   if (!syntax) return yield* new BadInput({ message: `${name} has no text syntax, so no action could reach it.` })
-  return { name, syntax, task, stateless: named?.builtin.stateless ?? false } satisfies ServedTool
+  // A lease reads its task several times, and here there may be one for each call.
+  const fixed = task.origin.usesWorkdir || task.origin.usesPort ? task : { ...task, spec: () => spec }
+  return { name, syntax, task: fixed, stateless: named?.builtin.stateless ?? false } satisfies ServedTool
 }, Effect.scoped)
 
 /** Gives the address. It serves for as long as the scope lasts. */

@@ -79,7 +79,9 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
   const opened = request && (yield* open(request))
   const sandbox = opened
     ? Effect.succeed(opened)
-    : Effect.fail(environmentFault("This task has no sandbox to run commands or keep files in. Add `sandbox: {}`."))
+    : Effect.failSync(() =>
+        environmentFault("This task has no sandbox to run commands or keep files in. Add `sandbox: {}`."),
+      )
   const place = { workdir: opened?.workdir ?? "", port: opened && task.origin.usesPort ? yield* opened.claimPort() : 0 }
   const spec = task.spec(place)
 

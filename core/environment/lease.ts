@@ -43,6 +43,9 @@ export interface Lease {
   readonly workplace: Effect.Effect<Workplace, Fault | FilesRefused>
 }
 
+/** Made once, as taking an error's stack costs more than the rest of a lease. */
+const OVER = new DOMException("The episode is over.", "AbortError")
+
 export const callTool = (lease: Lease, name: string, args: Readonly<Record<string, unknown>>) =>
   Effect.flatMap(lease.findTool(name), (tool) => Effect.andThen(tool.turn, tool.call(args)))
 
@@ -84,13 +87,15 @@ export const makeLease = Effect.fnUntraced(function* (
   const isShown = ({ server, tools }: Started) =>
     tools.every(({ name }) => shown.some(({ home }) => home?.server === server && home.name === name))
 
+  const over = new AbortController()
+  yield* Effect.addFinalizer(() => Effect.sync(() => over.abort(OVER)))
   environment.activity.forget()
   const lease: Lease = {
     task,
     spec,
     environment,
     state: {},
-    over: yield* Effect.abortSignal,
+    over: over.signal,
     tools: new Map(shown.map((tool) => [tool.name, tool])),
     builtins,
     actors: builtins

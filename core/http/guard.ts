@@ -18,6 +18,10 @@ const refuse = (status: number, error: string) => Response.json({ error }, { sta
 const isSame = (given: string, secret: string): boolean =>
   [...secret].reduce((differ, letter, at) => differ | Number(letter !== given[at]), given.length ^ secret.length) === 0
 
+/** Such a body can be read whole, which costs a fraction of making a stream of it. */
+export const hasLength = ({ headers }: Request): boolean =>
+  headers.has("content-length") && !headers.has("transfer-encoding")
+
 export const guarded =
   (app: Hono<Guarded>, { loopback, token }: Door) =>
   (request: Request): Response | Promise<Response> => {
@@ -37,8 +41,10 @@ export const guarded =
       return Response.json({ status: "ok" })
     if (!admitted)
       return refuse(401, "Give the token as `Authorization: Bearer TOKEN`, or start the path with /token/TOKEN.")
+    const bindings = { base: own.origin + prefix }
+    if (prefix === "" && hasLength(request)) return app.fetch(request, bindings)
     // Part by part, since Node's adapter hands over a look-alike that the constructor does not take.
     const { method, headers, body, signal } = request
     const parts = { method, headers, body, signal, duplex: "half" }
-    return app.fetch(new Request(url, parts), { base: own.origin + prefix })
+    return app.fetch(new Request(url, parts), bindings)
   }

@@ -6,7 +6,7 @@ import { Hono } from "hono"
 import { bodyLimit } from "hono/body-limit"
 import { describe } from "../../errors.ts"
 import { notify } from "../../progress.ts"
-import type { Guarded } from "../guard.ts"
+import { type Guarded, hasLength } from "../guard.ts"
 import { type Answer, type DispatchSettings, makeDispatch, type ServedTool } from "./dispatch.ts"
 import { readItems } from "./protocol.ts"
 import { makeRetries } from "./retries.ts"
@@ -55,7 +55,12 @@ export const makeToolServer = Effect.fnUntraced(function* (
   app.notFound((context) => context.json({ detail: "Not Found" }, 404))
   app.onError((error, context) => context.json({ detail: `Processing failed: ${describe(error)}` }, 500))
   const tooLarge = `A request may have ${MOST_BYTES} bytes at most.`
-  app.use(bodyLimit({ maxSize: MOST_BYTES, onError: (context) => context.json({ detail: tooLarge }, 413) }))
+  const bounded = bodyLimit({ maxSize: MOST_BYTES, onError: (context) => context.json({ detail: tooLarge }, 413) })
+  app.use((context, next) =>
+    hasLength(context.req.raw) && Number(context.req.header("content-length")) <= MOST_BYTES
+      ? next()
+      : bounded(context, next),
+  )
 
   app.post("/get_observation", async (context) => {
     const began = performance.now()

@@ -1,45 +1,45 @@
 /**
- * Warm workers that take one job at a time. One more is started only while a job waits, and a few at a time, so a
- * burst of short jobs is served by those that there are. One that stays idle is closed.
+ * Warm workers that take one job at a time. Short jobs go fastest on a few, so while a job waits, more are started only
+ * to stand in for those that are held by long ones. One that stays idle is closed.
  */
 import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import { offTheClock } from "../../../core/environment/stopwatch.ts"
 import type { Fault } from "../../../core/errors.ts"
 
 const IDLE_MILLIS = 60_000
+const LONG_MILLIS = 100
 
 interface Member<W> {
   readonly worker: W
   readonly scope: Scope.Closeable
-  idleSince: number
+  /** When it last began or ended a job. */
+  since: number
 }
 
 export const makeCrew = Effect.fnUntraced(function* <W>(
   start: Effect.Effect<W, Fault, Scope.Scope>,
-  { most, atOnce }: { readonly most: number; readonly atOnce: number },
+  { most, few }: { readonly most: number; readonly few: number },
 ) {
   const members = yield* Scope.fork(yield* Effect.scope, "parallel")
   const background = yield* Scope.fork(yield* Effect.scope)
   const clock = yield* Clock.Clock
   const idle: Array<Member<W>> = []
   const waiting: Array<Deferred.Deferred<Member<W>, Fault>> = []
+  const busy = new Set<Member<W>>()
+  const hasWaiting = Latch.makeUnsafe(false)
   let starting = 0
   let hired = 0
 
   const dismiss = ({ scope }: Member<W>) =>
-    Effect.uninterruptible(
-      Effect.flatMap(Scope.close(scope, Exit.void), () => {
-        hired--
-        return grow
-      }),
-    )
+    Effect.uninterruptible(Effect.map(Scope.close(scope, Exit.void), () => void hired--))
   const free = (member: Member<W>) =>
     Effect.sync(() => {
-      member.idleSince = clock.currentTimeMillisUnsafe()
+      member.since = clock.currentTimeMillisUnsafe()
       const next = waiting.shift()
       if (next) Deferred.doneUnsafe(next, Effect.succeed(member))
       else idle.push(member)
@@ -49,37 +49,37 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
     const scope = yield* Scope.fork(members)
     const started = yield* Effect.exit(Scope.provide(start, scope))
     hired += Number(Exit.isSuccess(started))
-    if (Exit.isSuccess(started)) return yield* free({ worker: started.value, scope, idleSince: 0 })
+    if (Exit.isSuccess(started)) return yield* free({ worker: started.value, scope, since: 0 })
     yield* Scope.close(scope, Exit.void)
     for (const one of waiting.splice(0, 1)) yield* Deferred.failCause(one, started.cause)
   })
   const grow: Effect.Effect<void> = Effect.suspend(() => {
-    if (starting >= Math.min(atOnce, waiting.length, most - hired)) return Effect.void
+    const held = [...busy].filter(({ since }) => clock.currentTimeMillisUnsafe() - since > LONG_MILLIS).length
+    if (starting >= Math.min(few, waiting.length, Math.min(most, few + 2 * held) - hired)) return Effect.void
     starting++
-    const again = Effect.suspend(() => {
-      starting--
-      return grow
-    })
-    return Effect.asVoid(Effect.forkIn(Effect.interruptible(Effect.andThen(hire, again)), background))
+    const hiring = Effect.map(hire, () => starting--)
+    return Effect.andThen(Effect.forkIn(hiring, background), grow)
   })
 
   const wait = Effect.suspend(() => {
     const turn = Deferred.makeUnsafe<Member<W>, Fault>()
     waiting.push(turn)
+    hasWaiting.openUnsafe()
     const leave = Effect.suspend(() => {
       const at = waiting.indexOf(turn)
       if (at < 0) return Effect.ignore(Effect.flatMap(Deferred.await(turn), free))
       waiting.splice(at, 1)
       return Effect.void
     })
-    return Effect.andThen(
-      grow,
-      Effect.onInterrupt(Effect.interruptible(Deferred.await(turn)), () => leave),
-    )
+    return Effect.onInterrupt(Effect.interruptible(Deferred.await(turn)), () => leave)
   })
+  const look = Effect.suspend(() =>
+    waiting.length > 0 ? Effect.andThen(grow, Effect.sleep(LONG_MILLIS / 4)) : Effect.succeed(hasWaiting.closeUnsafe()),
+  )
+  yield* Effect.forkIn(Effect.forever(Effect.andThen(hasWaiting.await, look)), background)
 
   const thin = Effect.suspend(() => {
-    const stale = idle.filter(({ idleSince }) => clock.currentTimeMillisUnsafe() - idleSince >= IDLE_MILLIS).length
+    const stale = idle.filter(({ since }) => clock.currentTimeMillisUnsafe() - since >= IDLE_MILLIS).length
     return Effect.forEach(idle.splice(0, stale), dismiss)
   })
   yield* Effect.forkIn(Effect.forever(Effect.delay(thin, IDLE_MILLIS / 2)), background)
@@ -91,7 +91,14 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
         const member = idle.pop()
         return member ? Effect.succeed(member) : offTheClock(wait)
       }),
-      ({ worker }) => job(worker),
-      (member, exit) => (Exit.isSuccess(exit) && !spoils(exit.value) ? free(member) : dismiss(member)),
+      (member) => {
+        member.since = clock.currentTimeMillisUnsafe()
+        busy.add(member)
+        return job(member.worker)
+      },
+      (member, exit) => {
+        busy.delete(member)
+        return Exit.isSuccess(exit) && !spoils(exit.value) ? free(member) : dismiss(member)
+      },
     )
 })

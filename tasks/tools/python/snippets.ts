@@ -66,7 +66,7 @@ const forked = Effect.fnUntraced(function* (
       return { ran, spoilt: passed === "memory" || passed === "processes" }
     })
   })
-  const onCrew = yield* makeCrew(start, { most, atOnce: availableParallelism() })
+  const onCrew = yield* makeCrew(start, { most, few: 2 * availableParallelism() })
   // A runner may have been lost while idle. Such a snippet leaves nothing, so it can run again.
   const run: RunSnippet = (snippet) =>
     onCrew(

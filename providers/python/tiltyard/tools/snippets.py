@@ -45,7 +45,7 @@ sys json builtins typing""".split()  # noqa: SIM905
 PATIENCE = 2.5
 LARGEST_FILE = 500 << 20
 
-NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << bit for bit in (17, 26, 27, 28, 29, 30))
+NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << bit for bit in (17, 27, 28, 29, 30))
 READ_ONLY, NO_SUID_OR_DEVICES, NO_EXEC, REMOUNT, BIND, RECURSIVE = 1, 6, 8, 32, 4096, 16384
 SET_INTERFACE_FLAGS, LOOPBACK_UP = 0x8914, struct.pack("16sH22x", b"lo", 0x41)
 SIGNAL_AT_PARENTS_DEATH = 1
@@ -173,7 +173,7 @@ class Nests:
         return pid
 
     def enter(self) -> None:
-        checked(self.unshare(NEW_MOUNTS | NEW_HOSTNAME | NEW_IPC))
+        checked(self.unshare(NEW_MOUNTS | NEW_IPC))
         writable = os.open("/proc/self", os.O_RDONLY)
         checked(self.mount(b"proc", b"/proc", b"proc", READ_ONLY | NO_SUID_OR_DEVICES | NO_EXEC, None))
         kept = [(path, os.open(path, os.O_PATH), os.path.isdir(path)) for path in self.kept]
