@@ -149,6 +149,8 @@ class Nests:
                 locked = flags & (NO_SUID_OR_DEVICES | NO_EXEC)
                 checked(self.mount(None, path, None, REMOUNT | BIND | READ_ONLY | locked, None))
         lower(resource.RLIMIT_FSIZE, LARGEST_FILE)
+        # A fork that wakes then does not cut into another's turn. Where that is refused, it is only slower.
+        libc.sched_setscheduler(0, os.SCHED_BATCH, bytes(4))
 
     @staticmethod
     def network_traces() -> bytes:
