@@ -71,5 +71,7 @@ it("shares episodes among the replicas that are named, and goes on without one t
     tiltyard(args([one.url, `${other.url},${down.url}`], "--samples", "6"), { cwd: project() }),
   )
   expect(summary).toMatchObject({ mean: 1, episodes: 6, retried: { engine: 0 } })
-  expect([one, other].map(({ requests }) => requests.length)).toEqual([3, 3])
+  // An episode goes to the one with the fewest under way, so the shares depend on how soon the first ones end.
+  const shares = [one, other].map(({ requests }) => requests.length)
+  expect({ all: shares[0] + shares[1], each: shares.every(Boolean) }).toEqual({ all: 6, each: true })
 })

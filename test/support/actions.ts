@@ -23,7 +23,7 @@ export function doer(answer = (body) => `[${body}]`, syntax = {}) {
   return { seen, builtins: { doer: { Options: z.looseObject({}), open: () => Effect.succeed(kit) } } }
 }
 
-export const DOING = { mcpServers: { it: { builtin: "doer" } }, actions: {} }
+export const DOING = { mcpServers: { it: { builtin: "doer" } }, actions: {}, tools: undefined }
 
 /** A turn is its ids, or text that the end token follows. */
 export function saying(turns, overrides = {}) {

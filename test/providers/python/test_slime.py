@@ -168,7 +168,7 @@ def test_an_aborted_turn_goes_on_in_its_environment(world, service, masks_earlie
 
 def test_a_turn_that_ran_past_its_stop_string_is_cut_also_in_an_aborted_sample(world, tmp_path, monkeypatch):
     shout = json.dumps({"it": {"file": str(ROOT / "examples/tools/shout.ts")}})
-    keys = f"actions: {{}}, limits: {{ turns: 3 }}, mcpServers: {shout}, tools: ["
+    keys = f"actions: {{}}, limits: {{ turns: 3 }}, mcpServers: {shout}, tools: ['shout', "
     (tmp_path / "settings.json").write_text('{"maskUnfinished": true}')
     service = Service(tmp_path, "--config", "settings.json", task=TASK.replace("tools: [", keys))
     monkeypatch.setenv("TILTYARD_URL", service.url)

@@ -195,7 +195,7 @@ describe("with text actions", () => {
   async function acting(turns, actions = {}, answer = undefined) {
     const { builtins, seen: acted } = doer(answer)
     const script = (_, text) => turns[text.split("</do>").length - 1]
-    const served = await serve(script, { file: { ...DOING, actions, tools: undefined }, source: { builtins } })
+    const served = await serve(script, { file: { ...DOING, actions }, source: { builtins } })
     async function said(more) {
       const [{ message, finish_reason }] = (await served.chat(more)).choices
       const { chunks } = await drain(served.chat({ ...more, stream: true }))

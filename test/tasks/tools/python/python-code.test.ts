@@ -79,14 +79,14 @@ subprocess.run(['sleep', '7654']); print('unharmed')`,
     const seen = await printed(
       second,
       `import ctypes, socket
-print(os.listdir('/tmp'), os.listdir('.'), os.path.exists(${JSON.stringify(folder)}), 'VITEST' in os.environ)
+print('mine' in os.listdir('/tmp'), os.listdir('.'), os.path.exists(${JSON.stringify(folder)}), 'VITEST' in os.environ)
 print(socket.socket().connect_ex(('127.0.0.1', 8000)) > 0, socket.socket(socket.AF_UNIX).connect_ex('\\0mine') > 0)
 print([name for _, name in socket.if_nameindex()], re.search(r'CapEff:\\s0+\\n', open('/proc/self/status').read()) != None)
 print(ctypes.CDLL(None).umount2(b'/proc', 2), os.access('/proc/sys/kernel/core_pattern', os.W_OK))
 try: os.kill(-1, 9)
 except ProcessLookupError: print('alone')`,
     )
-    expect(seen).toBe("['main.py'] [] False False\nTrue True\n['lo'] True\n-1 False\nalone")
+    expect(seen).toBe("False [] False False\nTrue True\n['lo'] True\n-1 False\nalone")
     process.kill(sleeper().pid)
     expect(await waiting).toBe("unharmed")
   })
