@@ -2,4 +2,4 @@ import { it } from "vitest"
 import { passesAsNobody } from "../support/other-user.ts"
 
 it("confinement and limits hold for a user who is not root", (test) =>
-  passesAsNobody(test, "sandboxes/confinement.test", "sandboxes/limits.test"))
+  passesAsNobody(test, "sandboxes/confinement.test", "sandboxes/limits.test", "tools/python/"))
