@@ -14,6 +14,8 @@ export interface Answered extends ToolResult {
   readonly seconds: number
 }
 
+export const OUT_OF_TIME = "The call ran out of time."
+
 export const JSON_ADVICE = "Write one JSON object with a name and arguments."
 
 const refuse = (text: string): Effect.Effect<Answered> => Effect.succeed({ text, isError: true, seconds: 0 })
@@ -34,7 +36,7 @@ export function answerCall(
   const args = parseArguments(call.arguments)
   if (!args) return refuse("Malformed call. The arguments must be a JSON object.")
   return Effect.map(Effect.andThen(tool.turn, withinTime(seconds, tool.call(args))), ({ result, seconds }) => ({
-    ...Option.getOrElse(result, () => ({ text: "The call ran out of time.", isError: true })),
+    ...Option.getOrElse(result, () => ({ text: OUT_OF_TIME, isError: true })),
     seconds,
   }))
 }

@@ -2,6 +2,7 @@
  * Joins outside clients' MCP sessions to one server of a lease. Messages pass as they are, but a client gets only
  * what the agent would: the task's tools, within its limits, with its secrets taken out.
  */
+
 import { Server as Peer } from "@modelcontextprotocol/sdk/server/index.js"
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js"
 import {
@@ -16,6 +17,7 @@ import * as Predicate from "effect/Predicate"
 import type { Lease } from "../environment/lease.ts"
 import { jsonSchemaValidator, type McpMessage, type McpResult, NO_TIMEOUT } from "../environment/mcp-client.ts"
 import { Refused, type Server } from "../environment/server.ts"
+import { OUT_OF_TIME } from "../episode/tool-calls.ts"
 import { mapText } from "../task/secrets.ts"
 
 type Extra = Parameters<NonNullable<Peer["fallbackRequestHandler"]>>[1]
@@ -72,7 +74,7 @@ export const makeBridge = Effect.fnUntraced(function* (lease: Lease, name: strin
       lease.environment.activity.during(name, server.send({ method, params })),
       {
         duration: lease.spec.limits.toolSeconds * 1000,
-        orElse: () => new Refused({ message: "The call ran out of time.", answer: { code: ErrorCode.RequestTimeout } }),
+        orElse: () => new Refused({ message: OUT_OF_TIME, answer: { code: ErrorCode.RequestTimeout } }),
       },
     )
     if (method !== "tools/list" || !Array.isArray(result.tools)) return result

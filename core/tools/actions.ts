@@ -1,9 +1,16 @@
 /** Tools called in plain text, as VerlTool's are: which tool takes an action, and what comes back. */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type { Row } from "../task/functions.ts"
 import type { ActionSyntax } from "./builtin.ts"
 
 /** What the caller knows and the model cannot set: VerlTool's `extra_fields`, or a row's `extra_info`. */
 export type Extra = Readonly<Record<string, unknown>>
+
+export const extraIn = ({ extra_info }: Row): Extra => (Predicate.isObject(extra_info) ? extra_info : {})
+
+/** Stands for an image in an observation's text. */
+export const IMAGE = "<image>"
 
 export interface RichObservation {
   /** With one `<image>` for each image, and `<audio>` for a sound. */
@@ -45,3 +52,10 @@ export function unread(readers: ReadonlyArray<Reader>, done: boolean): Step {
   const observation = { obs: "", invalid_reason: "No valid tool found for action", available_tools: listed.join("\n") }
   return { observation, done, valid: false }
 }
+
+/** What follows an action whose tool could not answer it. */
+export const toolFailed = (message: string, tool_type: string | null): Step => ({
+  observation: { obs: "", error: `Tool processing failed: ${message}`, tool_type },
+  done: true,
+  valid: false,
+})

@@ -24,7 +24,7 @@ export interface Started extends Session, Pick<Kit, "syntax"> {
   readonly name: string
 }
 
-export const openKits = (task: Task, spec: Spec, commons: Commons["Service"]) =>
+const openKits = (task: Task, spec: Spec, commons: Commons["Service"]) =>
   Effect.forEach(builtinsOf(task.origin, spec), ({ builtin, options, ...names }) =>
     Effect.map(builtin.open(builtin.Options.parse(options), { commons, folder: task.origin.folder }), (kit) => ({
       ...names,

@@ -1,12 +1,13 @@
 /** The flags of VerlTool's evaluation service, as one task whose model calls its tools in plain text. */
+
 import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { BadInput } from "../../core/errors.ts"
 import type { TaskFile } from "../../core/task/schema.ts"
 import { readText } from "../../tasks/document.ts"
 import { loadToolTasks, toolTaskFile } from "../tool-tasks.ts"
 import type { Command, Values } from "./command.ts"
+import { bool, readFlags, whole } from "./fire.ts"
 import { toolChoice, toolFlags } from "./tool-flags.ts"
 
 export const agentFlags: Command["flags"] = {
@@ -23,9 +24,6 @@ export const agentFlags: Command["flags"] = {
   done_if_invalid: { takes: "BOOL", help: "Whether an action that no tool takes ends the answer" },
 }
 
-const whole = z.coerce.number("must be a whole number.").int("must be a whole number.")
-const bool = z.stringbool("must be True or False.").default(false)
-
 const Flags = z
   .object({
     max_turns: whole.nonnegative().default(5),
@@ -33,10 +31,10 @@ const Flags = z
     action_stop_tokens: z.string().optional(),
     max_obs_length: whole.min(2).default(512),
     truncate_obs_side: z.enum(["left", "right", "middle"]).default("left"),
-    enable_mtrl: bool,
+    enable_mtrl: bool(false),
     mtrl_sep: z.string().includes("{obs}", "must hold {obs}.").optional(),
     turn_end_token: z.string().default("<|im_end|>"),
-    done_if_invalid: bool,
+    done_if_invalid: bool(false),
   })
   .refine(({ enable_mtrl, mtrl_sep }) => enable_mtrl || !mtrl_sep, {
     path: ["mtrl_sep"],
@@ -52,10 +50,7 @@ const stopsIn = Effect.fnUntraced(function* (given: string) {
 })
 
 export const agentTaskFile = Effect.fnUntraced(function* (values: Values) {
-  const { data, error } = Flags.safeParse(values)
-  if (error) {
-    return yield* new BadInput({ message: error.issues.map(({ path, message }) => `--${path}: ${message}`).join("\n") })
-  }
+  const data = yield* readFlags(Flags, values)
   const { enable_mtrl, mtrl_sep, action_stop_tokens: stops } = data
   const tools: TaskFile = yield* toolTaskFile(toolChoice(values))
   const file: TaskFile = {

@@ -5,10 +5,6 @@ import type { Command, Values } from "./command.ts"
 /** No word of a command line can hold it. */
 const APART = "\0"
 
-export const setFlag: Command["flags"] = {
-  set: { takes: "TOOL.OPTION=VALUE", repeats: APART, help: "An option of a tool, or a key of sandbox or limits" },
-}
-
 export const toolFlags: Command["flags"] = {
   tool_type: {
     takes: "LIST",
@@ -16,7 +12,7 @@ export const toolFlags: Command["flags"] = {
   },
   tool_dir: { takes: "FOLDER", help: "Where NAME.py or NAME.ts lies, for a name that is not built in" },
   servers: { takes: "FILE", help: "The MCP servers that mcp_interface offers" },
-  ...setFlag,
+  set: { takes: "TOOL.OPTION=VALUE", repeats: APART, help: "An option of a tool, or a key of sandbox or limits" },
 }
 
 export const toolChoice = ({ tool_type = "base", tool_dir, servers, set }: Values): ToolChoice => ({

@@ -1,11 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { BadInput } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
 import { Bytes } from "../../core/task/fields.ts"
 import { toolsJob } from "../tools-job.ts"
 import type { Command, Values } from "./command.ts"
-import { asFireReads } from "./fire.ts"
+import { asFireReads, bool, readFlags, whole } from "./fire.ts"
 import { sandboxFlags } from "./flags.ts"
 import { toolChoice, toolFlags } from "./tool-flags.ts"
 
@@ -35,10 +34,8 @@ const flags: Command["flags"] = {
   json: { help: "Print the address as JSON" },
 }
 
-const whole = z.coerce.number("must be a whole number.").int("must be a whole number.")
 const count = (usual: number) => whole.positive().default(usual)
 const seconds = (usual: number) => z.coerce.number("must be a number.").positive().max(86_400).default(usual)
-const bool = (usual: boolean) => z.stringbool("must be True or False.").default(usual)
 
 const Flags = z.object({
   host: z.string().default("127.0.0.1"),
@@ -75,11 +72,7 @@ export const tools: Command = {
   respell: asFireReads(flags),
   run: Effect.fnUntraced(function* (_, given, print) {
     const values = withVariables(given)
-    const { data, error } = Flags.safeParse(values)
-    if (error)
-      return yield* new BadInput({
-        message: error.issues.map((one) => `--${one.path.join()}: ${one.message}`).join("\n"),
-      })
+    const data = yield* readFlags(Flags, values)
     if (data.use_ray) yield* notify("Warning: --use_ray has no effect. Tools run on this machine.")
 
     const { url, sandbox, metrics } = yield* toolsJob(toolChoice(values), {

@@ -1,17 +1,16 @@
 /** Answers an episode's actions. Each is recorded as a call of the tool that took it, so messages keep their shape. */
+
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 import type { Lease } from "../../environment/lease.ts"
 import { withinTime } from "../../environment/stopwatch.ts"
 import { environmentFault, type Fault } from "../../errors.ts"
 import type { Actions } from "../../task/actions.ts"
-import { type RichObservation, readerOf, type Step, unread } from "../../tools/actions.ts"
+import { extraIn, IMAGE, type RichObservation, readerOf, type Step, unread } from "../../tools/actions.ts"
 import { type Content, imagesIn, type PromptMessage } from "../messages.ts"
 import { makeObserver, type Sight } from "../observations.ts"
 import type { Answered } from "../tool-calls.ts"
 
-const IMAGE = "<image>"
 /** VerlTool's. It also bounds the work of encoding. */
 const MOST_CHARACTERS = 100_000
 /** VerlTool's tools never see these. */
@@ -40,8 +39,7 @@ export const makeActing = Effect.fnUntraced(function* (
   if (actors.length === 0) return yield* environmentFault("The task has `actions`, and none of its tools takes any.")
   if (stops.length === 0) return yield* environmentFault("The task's tools name no stop string. Give `actions.stops`.")
   const images = instruction.flatMap(({ content }) => imagesIn(content))
-  const { extra_info: info } = task.row
-  const extra = { ...(Predicate.isObject(info) && info), ...(images.length > 0 && { images }), ...actions.extra }
+  const extra = { ...extraIn(task.row), ...(images.length > 0 && { images }), ...actions.extra }
   const observe = makeObserver({ ...spec.limits, observationCharacters: Infinity }, (text) => text, sight)
 
   function untaken(): Step {

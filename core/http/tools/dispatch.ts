@@ -1,4 +1,5 @@
 /** Takes each item of a request to its tool. Whatever goes wrong with one is that item's answer. */
+
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -10,8 +11,8 @@ import { withinTime } from "../../environment/stopwatch.ts"
 import { describe, environmentFault } from "../../errors.ts"
 import { mapText } from "../../task/secrets.ts"
 import type { Task } from "../../task/task.ts"
-import { type Reader, readerOf, type Step, unread } from "../../tools/actions.ts"
-import { FINISHED, failed, type Item } from "./protocol.ts"
+import { type Reader, readerOf, type Step, toolFailed, unread } from "../../tools/actions.ts"
+import { FINISHED, type Item } from "./protocol.ts"
 import { makeTrajectories, type Roll, type TrajectoryLimits } from "./trajectories.ts"
 
 export interface ServedTool extends Reader {
@@ -81,7 +82,10 @@ export const makeDispatch = Effect.fnUntraced(function* (
     })
     const step = yield* Effect.catchCause(dispatched, (cause) => {
       const message = redact(describe(Cause.squash(cause)))
-      return Effect.as(onFault(`${tool?.name ?? "Reading an action"}: ${message}`), failed(message, tool?.name ?? null))
+      return Effect.as(
+        onFault(`${tool?.name ?? "Reading an action"}: ${message}`),
+        toolFailed(message, tool?.name ?? null),
+      )
     })
     if (item.finishes || item.isLast) yield* trajectories.finish(item.id)
     return { ...step, observation: mapText(step.observation, redact) as Step["observation"], queuedMillis }

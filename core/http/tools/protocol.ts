@@ -70,9 +70,3 @@ export function readItems(text: string): Result.Result<Array<Item>, Array<Flaw>>
 }
 
 export const FINISHED: Step = { observation: "", done: true, valid: true }
-
-export const failed = (message: string, tool_type: string | null): Step => ({
-  observation: { obs: "", error: `Tool processing failed: ${message}`, tool_type },
-  done: true,
-  valid: false,
-})

@@ -1,5 +1,7 @@
 /** WebArena's commands, and how VerlTool finds one in a model's text. */
+
 import type { KeyInput } from "puppeteer-core"
+import { FENCE } from "../blocks.ts"
 
 export type Command =
   | { readonly kind: "look" | "new_tab" | "close_tab" | "go_back" | "go_forward" }
@@ -10,8 +12,6 @@ export type Command =
   | { readonly kind: "scroll"; readonly direction: string }
   | { readonly kind: "goto"; readonly url: string }
   | { readonly kind: "tab_focus"; readonly index: number }
-
-const FENCE = "```"
 
 function between(text: string, open: string, close: string): string | undefined {
   const start = text.indexOf(open)

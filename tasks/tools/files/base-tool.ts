@@ -1,24 +1,22 @@
 /** A VerlTool user's BaseTool. Its actions pass as they are, and its MCP tool takes an action's text. */
+
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as z from "zod"
 import { withinTime } from "../../../core/environment/stopwatch.ts"
+import { OUT_OF_TIME } from "../../../core/episode/tool-calls.ts"
 import type { Fault } from "../../../core/errors.ts"
 import type { ToolResult } from "../../../core/task/functions.ts"
 import type { Extra, Step } from "../../../core/tools/actions.ts"
+import { IMAGE, toolFailed } from "../../../core/tools/actions.ts"
 import { type ActionSyntax, declareTool, type Kit } from "../../../core/tools/builtin.ts"
-import { extraOf, IMAGE, OUT_OF_TIME } from "./fronts.ts"
+import { extraOf } from "./fronts.ts"
 import type { Workers } from "./workers.ts"
 
 const Input = z.object({ action: z.string().describe("The whole action, with its tags") })
 
 export function baseToolKit(name: string, syntax: ActionSyntax, seconds: number, workers: Workers): Kit {
   const tool = declareTool({ name, description: syntax.usage }, Input)
-  const failed = (why: string): Step => ({
-    observation: { obs: "", error: `Tool processing failed: ${why}`, tool_type: name },
-    done: true,
-    valid: false,
-  })
   return {
     syntax,
     start: Effect.fnUntraced(function* (seat) {
@@ -31,7 +29,7 @@ export function baseToolKit(name: string, syntax: ActionSyntax, seconds: number,
           Effect.map(({ result }) =>
             Option.isSome(result) ? (result.value as Step) : { observation: OUT_OF_TIME, done: false, valid: false },
           ),
-          Effect.catchTag("Threw", ({ message }) => Effect.succeed(failed(message))),
+          Effect.catchTag("Threw", ({ message }) => Effect.succeed(toolFailed(message, name))),
         )
       const call = Effect.fnUntraced(function* ({ action }: z.output<typeof Input>) {
         if (yield* syntax.accepts(action)) return resultOf(yield* act(action, extraOf(seat)))

@@ -1,15 +1,17 @@
 /** A tool of the user's as an MCP tool and in plain text. What it throws is put down to the agent's call. */
+
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 import { fromFunction } from "../../../core/environment/lease.ts"
 import { withinTime } from "../../../core/environment/stopwatch.ts"
 import { Threw } from "../../../core/environment/task-context.ts"
 import { readImage } from "../../../core/episode/image.ts"
+import { OUT_OF_TIME } from "../../../core/episode/tool-calls.ts"
 import type { Fault } from "../../../core/errors.ts"
 import { parseOptions, problemsOf } from "../../../core/problems.ts"
 import type { ToolResult } from "../../../core/task/functions.ts"
 import type { Extra, Step } from "../../../core/tools/actions.ts"
+import { extraIn, IMAGE } from "../../../core/tools/actions.ts"
 import type { ActionSyntax, Seat, Session } from "../../../core/tools/builtin.ts"
 import type { About, Args, Checked } from "./tool-file.ts"
 
@@ -21,9 +23,6 @@ export interface Functions {
   wrap(text: string, action: string): Attempt<unknown>
 }
 
-export const OUT_OF_TIME = "The call ran out of time."
-export const IMAGE = "<image>"
-
 /** However short a call must be, a busy machine must not make an action seem malformed. */
 const PARSE_SECONDS = 30
 
@@ -33,10 +32,7 @@ const inTime = <A>(seconds: number, attempt: Attempt<A>): Attempt<A> =>
   )
 
 /** For a call that comes with none of its own. */
-export function extraOf(seat: Seat): Extra {
-  const { extra_info } = seat.lease().task.row
-  return Predicate.isObject(extra_info) ? extra_info : {}
-}
+export const extraOf = (seat: Seat): Extra => extraIn(seat.lease().task.row)
 
 /** An action that makes the parser throw is not for this tool. */
 export const syntaxOf = (

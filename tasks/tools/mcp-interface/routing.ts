@@ -1,9 +1,11 @@
 /** Takes a call to the server that it is for. A server that the user named must exist; one that the model did need not. */
+
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { withinTime } from "../../../core/environment/stopwatch.ts"
 import { str } from "../../../core/episode/python-text.ts"
+import { OUT_OF_TIME } from "../../../core/episode/tool-calls.ts"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import type { Extra } from "../../../core/tools/actions.ts"
 import type { Answer, Peer, Peers } from "./peers.ts"
@@ -102,7 +104,7 @@ export const route = Effect.fnUntraced(function* (
   return yield* withinTime(seconds, answering).pipe(
     Effect.scoped,
     Effect.map(({ result }) =>
-      Option.isSome(result) ? { answer: result.value } : failed("The call ran out of time.", "TimeoutError"),
+      Option.isSome(result) ? { answer: result.value } : failed(OUT_OF_TIME, "TimeoutError"),
     ),
     Effect.catchTags({
       Refused: ({ message }) => Effect.succeed(failed(message, "McpError")),

@@ -1,4 +1,5 @@
 /** `sql`: queries on an SQLite file, which none of them can change. */
+
 import { statSync } from "node:fs"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
@@ -8,6 +9,7 @@ import { closedObject } from "../../../core/problems.ts"
 import { Bytes, Count, Seconds, staysInside } from "../../../core/task/fields.ts"
 import type { Extra, Step } from "../../../core/tools/actions.ts"
 import { type Builtin, declareTool, type Session } from "../../../core/tools/builtin.ts"
+import { attempt } from "../../../providers/sandboxes/host-paths.ts"
 import { inSpidersYear, mended, NO_QUERY, sqlIn, wrap } from "./actions.ts"
 import { queryTable } from "./query.ts"
 
@@ -33,13 +35,7 @@ const declared = declareTool(
   z.object({ query: z.string() }),
 )
 
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile()
-  } catch {
-    return false
-  }
-}
+const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false
 
 function databaseFor(options: Options, { db_path, db_id }: Extra, folder: string): Effect.Effect<string, Fault> {
   const byId = typeof db_id === "string" && staysInside(db_id) && join(options.databases, db_id)
