@@ -135,9 +135,10 @@ export const makeTasks = Effect.fnUntraced(function* (file: unknown, source: Sou
     for (const [server, { shared }] of Object.entries(result.data.mcpServers)) if (shared) sharedServers.add(server)
     for (const key of Object.keys(result.data.sandbox ?? {})) sandboxKeys.add(key)
     for (const { server, name, builtin, options } of builtinsOf(origin, result.data)) {
-      if (builtin.shares?.(builtin.Options.parse(options), folder)) sharedServers.add(server)
+      const read = builtin.Options.parse(options)
+      if (builtin.shares?.(read, folder)) sharedServers.add(server)
       if (builtin.runsCode) codeTools.add(name)
-      for (const path of builtin.hidden?.(builtin.Options.parse(options)) ?? []) unseen.add(path)
+      for (const path of builtin.hidden?.(read) ?? []) unseen.add(path)
     }
     for (const { files, argv = [] } of result.data.evaluators) {
       if (typeof files === "string") unseen.add(files)
