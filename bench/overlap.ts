@@ -12,9 +12,9 @@ import type { SettingsInput } from "../core/run/settings.ts"
 import { sum } from "../core/training/advantages.ts"
 import { train } from "../core/training/train.ts"
 import { openTerminal } from "../runtimes/cli/terminal.ts"
+import { prepareJob } from "../runtimes/input/prepare-job.ts"
 import { openTraining } from "../runtimes/jobs.ts"
 import { platform } from "../runtimes/platform.ts"
-import { prepareJob } from "../runtimes/prepare-job.ts"
 import { printRow, printTitles } from "./table.ts"
 
 const CALLS_AN_EPISODE = 2

@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { compareJob } from "../runtimes/compare-job.ts"
+import { compareJob } from "../runtimes/compare/job.ts"
 import { train } from "../runtimes/index.ts"
 import { platform } from "../runtimes/platform.ts"
 import { wordsOf } from "../tasks/rewards/match.ts"

@@ -8,9 +8,9 @@ import type { Batch } from "../core/training/batch.ts"
 import { train } from "../core/training/train.ts"
 import { Trainer } from "../core/training/trainer.ts"
 import { openTerminal } from "../runtimes/cli/terminal.ts"
+import { prepareJob } from "../runtimes/input/prepare-job.ts"
 import { openTraining } from "../runtimes/jobs.ts"
 import { platform } from "../runtimes/platform.ts"
-import { prepareJob } from "../runtimes/prepare-job.ts"
 
 /** Rewards here are 0 or 1, so a group is in the batch whole or not at all, and this equals shuffling them first. */
 function shuffleWithinGroups({ rows }: Batch): Batch {

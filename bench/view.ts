@@ -55,7 +55,7 @@ const requestsFor = (steps: number, { id, group }: { id: string; group: string }
 
 /** The server's side: it says where it listens, then answers each line with what it has used so far. */
 const serve = Effect.fnUntraced(function* (run: string) {
-  const { serveDashboard } = yield* Effect.promise(() => import("../runtimes/view/serve.ts"))
+  const { serveDashboard } = yield* Effect.promise(() => import("../runtimes/view/job.ts"))
   console.log(JSON.stringify(yield* serveDashboard([run], "127.0.0.1", 0)))
   const used = () => ({ cpu: cpuMillis(), megabytes: process.resourceUsage().maxRSS / 1024 })
   const lines = createInterface(process.stdin).on("line", () => console.log(JSON.stringify(used())))

@@ -10,8 +10,8 @@ import { builtinsOf } from "../core/tools/named.ts"
 import { fetchModel } from "../providers/engines/local-worker.ts"
 import { tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
 import { cacheFolder } from "../providers/host/installs.ts"
+import type { Job } from "./input/prepare-job.ts"
 import { sandboxesFor } from "./jobs.ts"
-import type { Job } from "./prepare-job.ts"
 
 const AT_ONCE = 4
 

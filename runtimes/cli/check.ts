@@ -26,7 +26,7 @@ export const check: Command = {
   summary: "Prove tasks sound, with no model: the solution passes, doing nothing does not, and repeats agree.",
   flags,
   run: Effect.fnUntraced(function* (tasks = "", { task, sample, all, repeats, context, ...values }, print) {
-    const { checkJob } = yield* Effect.promise(() => import("../check-job.ts"))
+    const { checkJob } = yield* Effect.promise(() => import("../check/job.ts"))
     const counts = { sample: numberIn(sample), repeats: numberIn(repeats), context: numberIn(context) }
     const job = yield* jobFromFlags(tasks, flags, values, "check")
     const report = yield* checkJob(job, { task, all: Boolean(all), ...counts })

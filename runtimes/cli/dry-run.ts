@@ -1,6 +1,6 @@
 /** What `train --dry-run` prints. */
 import type * as Effect from "effect/Effect"
-import type { planLaunch } from "../train-job.ts"
+import type { planLaunch } from "../train/job.ts"
 import { plainText } from "./terminal.ts"
 
 const SHOWN_ROWS = 2

@@ -1,8 +1,8 @@
 /** The flags that commands share, and how flags become settings. */
 import * as Effect from "effect/Effect"
 import type { Locate } from "../../core/problems.ts"
-import { type Given, prepareJob, type Tasks } from "../prepare-job.ts"
-import { readSettings, resolveSettings } from "../settings.ts"
+import { type Given, prepareJob, type Tasks } from "../input/prepare-job.ts"
+import { readSettings, resolveSettings } from "../input/settings.ts"
 import { APART, type Command, type Flag, type Values } from "./command.ts"
 import { verlFlags } from "./verl-flags.ts"
 

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { Progress } from "../../core/progress.ts"
 import { exportEpisode } from "../../core/run/record.ts"
-import { taskNamed } from "../task-named.ts"
+import { taskNamed } from "../input/task-named.ts"
 import type { Command } from "./command.ts"
 import { jobFromFlags } from "./flags.ts"
 import { taskFlags } from "./task-flags.ts"
@@ -20,8 +20,8 @@ export const play: Command = {
   flags,
   run: Effect.fnUntraced(
     function* (tasks = "", { task: id, out: folder, ...values }, print) {
-      const { playJob } = yield* Effect.promise(() => import("../playing/play-job.ts"))
-      const { openKeyboard } = yield* Effect.promise(() => import("../playing/keyboard.ts"))
+      const { playJob } = yield* Effect.promise(() => import("../play/job.ts"))
+      const { openKeyboard } = yield* Effect.promise(() => import("../play/keyboard.ts"))
       const job = yield* jobFromFlags(tasks, flags, values, "play")
       const task = yield* taskNamed(job.taskSet, id ?? job.taskSet.tasks[0]?.id ?? "")
       const output = values.json ? process.stderr : process.stdout

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { type RegradeSummary, regradeJob } from "../regrade-job.ts"
+import { type RegradeSummary, regradeJob } from "../regrade/job.ts"
 import { APART, type Command } from "./command.ts"
 import { countRows, evalRows, listed, scoreRows, table } from "./report.ts"
 import { plainText } from "./terminal.ts"

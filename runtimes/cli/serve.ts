@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import { BadInput } from "../../core/errors.ts"
-import { serveJob } from "../serve-job.ts"
+import { serveJob } from "../serve/job.ts"
 import { agentFlags, agentTaskFile } from "./agent-flags.ts"
 import type { Command } from "./command.ts"
 import { asFireReads } from "./fire.ts"

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { notify } from "../../core/progress.ts"
-import { toolsJob } from "../tools-job.ts"
+import { toolsJob } from "../tools/job.ts"
 import type { Command, Values } from "./command.ts"
 import { asFireReads, bool, readFlags, whole } from "./fire.ts"
 import { clusterFlags, sandboxFlags, sandboxSettings } from "./flags.ts"

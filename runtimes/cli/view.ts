@@ -18,7 +18,7 @@ export const view: Command = {
       return yield* new BadInput({ message: `--port: must be a whole number from 0 to 65535, not "${port}".` })
     }
     const folders = first === undefined ? [] : [first, ...rest]
-    const { serveDashboard } = yield* Effect.promise(() => import("../view/serve.ts"))
+    const { serveDashboard } = yield* Effect.promise(() => import("../view/job.ts"))
     const { url, runs } = yield* serveDashboard(folders, host, Number(port))
     if (runs === 0)
       yield* notify(`There is no run in ${folders.join(" or ") || "runs/"} yet. One is shown once it starts.`)

@@ -1,8 +1,8 @@
 /** `check` and `play`, in this process. */
 import * as Effect from "effect/Effect"
-import { checkJob } from "../../runtimes/check-job.ts"
-import { playJob } from "../../runtimes/playing/play-job.ts"
-import { prepareJob } from "../../runtimes/prepare-job.ts"
+import { checkJob } from "../../runtimes/check/job.ts"
+import { prepareJob } from "../../runtimes/input/prepare-job.ts"
+import { playJob } from "../../runtimes/play/job.ts"
 import { onPlatform } from "./machine.ts"
 
 const jobOf = (tasks, value) => prepareJob(tasks, { own: { value, locate: () => "test" } })

@@ -3,7 +3,7 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { onTestFinished, vi } from "vitest"
 import { Progress } from "../../core/progress.ts"
-import { prepareJob } from "../../runtimes/prepare-job.ts"
+import { prepareJob } from "../../runtimes/input/prepare-job.ts"
 import { folderWith, onPlatform, root } from "./machine.ts"
 
 export const stdio = (name, ...args) => ({

@@ -1,7 +1,7 @@
 /** Which requests are let in: as many as may wait, and no client's retry of one that has changed a shared server. */
 import * as Effect from "effect/Effect"
 import type { HonoRequest } from "hono"
-import { remember } from "../rollout/recent.ts"
+import { remember } from "../recent.ts"
 import { invalid, Refusal } from "./refusal.ts"
 
 /** Of all the requests that wait or are being answered. */

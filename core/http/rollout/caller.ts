@@ -18,11 +18,11 @@ import type { Task } from "../../task/task.ts"
 import { overlong } from "../../training/batch.ts"
 import { isMasked } from "../../training/masks.ts"
 import { refuse } from "../json-app.ts"
+import { remember } from "../recent.ts"
 import type { makeGroups } from "./groups.ts"
 import { handBack } from "./handed-back.ts"
 import { Outbox } from "./outbox.ts"
 import type { Answer, Submission } from "./protocol.ts"
-import { remember } from "./recent.ts"
 
 const MOST_OPEN = 2 ** 16
 

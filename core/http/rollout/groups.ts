@@ -8,8 +8,8 @@ import { RunFailed } from "../../errors.ts"
 import { notify, PATIENCE_SECONDS } from "../../progress.ts"
 import { makePeers, type Peers } from "../../rollout/peers.ts"
 import { sum } from "../../training/advantages.ts"
+import { remember } from "../recent.ts"
 import type { Submission } from "./protocol.ts"
-import { remember } from "./recent.ts"
 
 interface Tally {
   arrived: number

@@ -11,12 +11,12 @@ import { defaultFaultPolicy, watchFaults } from "../../rollout/fault-policy.ts"
 import { taskWithId } from "../../task/table.ts"
 import type { TaskSet } from "../../task/task.ts"
 import { check, jsonApp, read, refuse } from "../json-app.ts"
+import { remember } from "../recent.ts"
 import { type Caller, type Grounds, makeCaller } from "./caller.ts"
 import { makeGroups } from "./groups.ts"
 import { openApi } from "./openapi.ts"
 import { makePresence } from "./presence.ts"
 import { Answer, BASE, Name, NewCaller, Poll, Submission } from "./protocol.ts"
-import { remember } from "./recent.ts"
 
 const MOST_CALLERS = 4096
 const SAMPLE = "Tiltyard counts 1,024 naïve tokens in 東京."

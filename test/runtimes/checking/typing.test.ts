@@ -1,6 +1,6 @@
 import { expect, it } from "vitest"
-import { readArguments } from "../../../runtimes/playing/arguments.ts"
-import { showTool } from "../../../runtimes/playing/wording.ts"
+import { readArguments } from "../../../runtimes/play/arguments.ts"
+import { showTool } from "../../../runtimes/play/wording.ts"
 
 const text = { type: "string" }
 const toolWith = (properties, required, more = {}) => ({

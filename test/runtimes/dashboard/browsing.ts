@@ -7,7 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { launch } from "puppeteer-core"
 import { afterAll, expect, onTestFinished, vi } from "vitest"
-import { serveDashboard } from "../../../runtimes/view/serve.ts"
+import { serveDashboard } from "../../../runtimes/view/job.ts"
 import { folderWith, needs, root } from "../../support/machine.ts"
 
 const args = [

@@ -4,7 +4,7 @@ import { expect, it } from "vitest"
 import { pairedInterval } from "../../../core/run/intervals.ts"
 import { compare } from "../../../runtimes/cli/compare.ts"
 import { evalRows, table } from "../../../runtimes/cli/report.ts"
-import { compareJob } from "../../../runtimes/compare-job.ts"
+import { compareJob } from "../../../runtimes/compare/job.ts"
 import { folderWith, root } from "../../support/machine.ts"
 import { evaluated, noticing, printed } from "../../support/stored.ts"
 

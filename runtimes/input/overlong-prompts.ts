@@ -1,13 +1,13 @@
 /** `max_prompt_length`: before any work, a row whose prompt is longer is refused, left out, or counted as one to be cut. */
 import * as Effect from "effect/Effect"
-import type { Format } from "../core/episode/formats/format.ts"
-import { inActions, inCalls } from "../core/episode/speech.ts"
-import { BadInput, describe } from "../core/errors.ts"
-import { notify, report } from "../core/progress.ts"
-import type { Settings } from "../core/run/settings.ts"
-import { withImageFiles } from "../core/task/prompt-images.ts"
-import type { Task, TaskSet } from "../core/task/task.ts"
-import { formatIn, tokenizerFolder } from "../providers/engines/tokenizer-files.ts"
+import type { Format } from "../../core/episode/formats/format.ts"
+import { inActions, inCalls } from "../../core/episode/speech.ts"
+import { BadInput, describe } from "../../core/errors.ts"
+import { notify, report } from "../../core/progress.ts"
+import type { Settings } from "../../core/run/settings.ts"
+import { withImageFiles } from "../../core/task/prompt-images.ts"
+import type { Task, TaskSet } from "../../core/task/task.ts"
+import { formatIn, tokenizerFolder } from "../../providers/engines/tokenizer-files.ts"
 
 const REPORT_EVERY = 500
 

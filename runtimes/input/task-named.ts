@@ -1,8 +1,8 @@
 /** The task that `--task` names. */
 import * as Effect from "effect/Effect"
-import { BadInput } from "../core/errors.ts"
-import { taskWithId } from "../core/task/table.ts"
-import type { Task, TaskSet } from "../core/task/task.ts"
+import { BadInput } from "../../core/errors.ts"
+import { taskWithId } from "../../core/task/table.ts"
+import type { Task, TaskSet } from "../../core/task/task.ts"
 
 /** `id` may be the row's number alone. */
 export function taskNamed({ name, tasks }: TaskSet, id: string): Effect.Effect<Task, BadInput> {

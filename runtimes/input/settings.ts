@@ -1,11 +1,11 @@
 /** Joins a run's settings: the caller's own win over a config file's, and those over a recipe's or a resumed run's. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { BadInput } from "../core/errors.ts"
-import { explain, type Locate, parseOptions, problemsOf } from "../core/problems.ts"
-import { Settings } from "../core/run/settings.ts"
-import { readDocument } from "../tasks/document.ts"
-import { fromRolloutConfig, isRolloutConfig } from "../tasks/importers/mcp-universe/rollout.ts"
+import { BadInput } from "../../core/errors.ts"
+import { explain, type Locate, parseOptions, problemsOf } from "../../core/problems.ts"
+import { Settings } from "../../core/run/settings.ts"
+import { readDocument } from "../../tasks/document.ts"
+import { fromRolloutConfig, isRolloutConfig } from "../../tasks/importers/mcp-universe/rollout.ts"
 
 export interface SettingsSource {
   readonly value: unknown

@@ -2,11 +2,11 @@
 import { mkdir, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import type { Lease } from "../core/environment/lease.ts"
-import { readImage } from "../core/episode/image.ts"
-import { answerCall } from "../core/episode/tool-calls.ts"
-import { describe, environmentFault, type Fault } from "../core/errors.ts"
-import { type Extra, readerOf, unread } from "../core/tools/actions.ts"
+import type { Lease } from "../../core/environment/lease.ts"
+import { readImage } from "../../core/episode/image.ts"
+import { answerCall } from "../../core/episode/tool-calls.ts"
+import { describe, environmentFault, type Fault } from "../../core/errors.ts"
+import { type Extra, readerOf, unread } from "../../core/tools/actions.ts"
 
 export type Attempt = { readonly action: string } | { readonly tool: string; readonly args: Extra }
 

@@ -4,11 +4,11 @@ import { join } from "node:path"
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { BadInput } from "../core/errors.ts"
-import { notify } from "../core/progress.ts"
-import { type Paired, pairUp, Side } from "../core/run/comparison.ts"
-import type { Manifest, ScoredBy } from "../core/run/record.ts"
-import { readLog, readManifest, readStored } from "./run/reading.ts"
+import { BadInput } from "../../core/errors.ts"
+import { notify } from "../../core/progress.ts"
+import { type Paired, pairUp, Side } from "../../core/run/comparison.ts"
+import type { Manifest, ScoredBy } from "../../core/run/record.ts"
+import { readLog, readManifest, readStored } from "../run/reading.ts"
 
 export interface CompareOptions {
   /** Of a training run. By default its last held-out step, or its first if both runs are the same. */

@@ -1,5 +1,5 @@
 /** What the settings of a veRL dataset mean for the rest of a run. */
-import type { Settings } from "../core/run/settings.ts"
+import type { Settings } from "../../core/run/settings.ts"
 import type { SettingsSource } from "./settings.ts"
 
 /** As in veRL, one turn may take the whole response, unless it has a limit of its own. */

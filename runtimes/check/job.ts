@@ -1,14 +1,14 @@
 /** Wires `check` to the sandboxes. It opens no engine, and keeps no run. */
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { check } from "../core/checking/check.ts"
-import type { Examination } from "../core/checking/examine.ts"
-import { BadInput } from "../core/errors.ts"
-import { closedObject, fieldName } from "../core/problems.ts"
-import { tasksToEvaluate } from "../core/run/evaluate.ts"
-import { sandboxesFor, underPools } from "./jobs.ts"
-import type { Job } from "./prepare-job.ts"
-import { taskNamed } from "./task-named.ts"
+import { check } from "../../core/checking/check.ts"
+import type { Examination } from "../../core/checking/examine.ts"
+import { BadInput } from "../../core/errors.ts"
+import { closedObject, fieldName } from "../../core/problems.ts"
+import { tasksToEvaluate } from "../../core/run/evaluate.ts"
+import type { Job } from "../input/prepare-job.ts"
+import { taskNamed } from "../input/task-named.ts"
+import { sandboxesFor, underPools } from "../jobs.ts"
 
 const Whole = z.int("must be a whole number above 0.").positive("must be a whole number above 0.")
 
