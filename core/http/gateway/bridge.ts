@@ -14,11 +14,11 @@ import {
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Predicate from "effect/Predicate"
-import type { Lease } from "../environment/lease.ts"
-import { jsonSchemaValidator, type McpMessage, type McpResult, NO_TIMEOUT } from "../environment/mcp-client.ts"
-import { Refused, type Server } from "../environment/server.ts"
-import { OUT_OF_TIME } from "../episode/tool-calls.ts"
-import { mapText } from "../task/secrets.ts"
+import type { Lease } from "../../environment/lease.ts"
+import { jsonSchemaValidator, type McpMessage, type McpResult, NO_TIMEOUT } from "../../environment/mcp-client.ts"
+import { Refused, type Server } from "../../environment/server.ts"
+import { OUT_OF_TIME } from "../../episode/tool-calls.ts"
+import { mapText } from "../../task/secrets.ts"
 
 type Extra = Parameters<NonNullable<Peer["fallbackRequestHandler"]>>[1]
 
