@@ -1,6 +1,8 @@
 /** Whether a task leaves a model room. With no tokenizer, tokens are estimated from characters. */
+
 import type { Episode } from "../episode/episode.ts"
 import { asFunctionTool, type ToolSchema } from "../episode/messages.ts"
+import { sum } from "../sum.ts"
 import type { Spec } from "../task/schema.ts"
 import { exchangesOf, type Flaw } from "./findings.ts"
 
@@ -9,7 +11,6 @@ const CHARACTERS_PER_TOKEN = 4
 const CONTEXT = 8192
 
 const tokensIn = (text: string) => Math.round(text.length / CHARACTERS_PER_TOKEN)
-const sum = (numbers: ReadonlyArray<number>) => numbers.reduce((total, each) => total + each, 0)
 
 export function flawsOfTools(
   tools: ReadonlyArray<ToolSchema>,

@@ -1,5 +1,5 @@
 /** 95% intervals. A task is one observation, however many episodes it has, since those are not independent. */
-import { sum } from "../training/advantages.ts"
+import { sum } from "../sum.ts"
 
 /** A mean with its 95% interval. */
 export interface Interval {

@@ -1,5 +1,5 @@
 /** How much better each episode did than its group. A group of one has nothing to be compared with, and gets 0. */
-export const sum = (values: ReadonlyArray<number>): number => values.reduce((total, value) => total + value, 0)
+import { sum } from "../sum.ts"
 
 export const allEqual = (rewards: ReadonlyArray<number>): boolean => rewards.every((reward) => reward === rewards[0])
 

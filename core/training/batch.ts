@@ -2,7 +2,8 @@
 import type { Episode } from "../episode/episode.ts"
 import type { Sequence } from "../episode/ledger.ts"
 import type { Settings } from "../run/settings.ts"
-import { allEqual, sum } from "./advantages.ts"
+import { sum } from "../sum.ts"
+import { allEqual } from "./advantages.ts"
 import { algorithms } from "./algorithms.ts"
 import { forLoss } from "./masks.ts"
 

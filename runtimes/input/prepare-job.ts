@@ -1,5 +1,5 @@
 /** Reads and checks all that the user gave. Nothing is started or written. */
-import { existsSync, readdirSync } from "node:fs"
+
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { BadInput } from "../../core/errors.ts"
@@ -16,7 +16,8 @@ import { isModule } from "../../tasks/module.ts"
 import { findRecipe } from "../../tasks/recipes/index.ts"
 import { isOnHub } from "../../tasks/rows/hub.ts"
 import { latestCheckpoint } from "../run/checkpoints.ts"
-import { findRun, RUNS, requireFree, whyNotResume, whyNotSameTasks } from "../run/finding.ts"
+import { findRun, RUNS, requireFree } from "../run/finding.ts"
+import { whyNoCheckpoint, whyNotResume, whyNotSameTasks } from "../run/resuming.ts"
 import { withoutOverlong } from "./overlong-prompts.ts"
 import { namesIn, readSettings, resolveSettings, type SettingsSource } from "./settings.ts"
 import { impliedBy, withoutOptions } from "./verl-settings.ts"
@@ -99,20 +100,10 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, { own, conf
   const settings = { ...(yield* settle([stored, ...over])), out: folder }
   const taskSet = yield* withoutOverlong(loaded, settings)
   const checkpoint = yield* latestCheckpoint(folder)
-  const has = (path: string) => existsSync(join(folder, path))
-  // Another trainer would start afresh, and then write over the model.
-  const isLost =
-    settings.trainer === "local"
-      ? has("steps.jsonl") && !checkpoint
-      : has("trainer/model") &&
-        !(
-          has("trainer/checkpoints") &&
-          readdirSync(join(folder, "trainer/checkpoints")).some((name) => /\d$/.test(name))
-        )
   const why =
     whyNotSameTasks(manifest, asked) ??
     whyNotResume(manifest, resuming, taskSet, settings) ??
-    (isLost ? "has lost its checkpoints. To train its model further, give that as --model." : undefined)
+    whyNoCheckpoint(folder, settings, checkpoint !== undefined)
   if (why) return yield* new BadInput({ message: `--resume: ${folder} ${why}` })
   const given = new Set([...(manifest.given ?? []), ...namesIn(over)])
   return { taskSet, source, settings, given, resumes: { manifest, step: checkpoint?.step } } satisfies Job

@@ -1,6 +1,6 @@
 /** A run's totals, and each step's. An episode without a reward is counted, and is in no mean. */
 import type { RunInfo, StepPoint } from "../../core/http/dashboard/protocol.ts"
-import { sum } from "../../core/training/advantages.ts"
+import { sum } from "../../core/sum.ts"
 import type { Database } from "./database.ts"
 import type { StepFigures } from "./logs.ts"
 

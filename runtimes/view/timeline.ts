@@ -1,7 +1,7 @@
 /** Where the episodes of some steps were, and how many requests the engine had meanwhile. */
 import type { StepRange } from "../../core/http/dashboard/app.ts"
 import type { Timeline } from "../../core/http/dashboard/protocol.ts"
-import { sum } from "../../core/training/advantages.ts"
+import { sum } from "../../core/sum.ts"
 import { bufferOf, type Database } from "./database.ts"
 import type { StepFigures } from "./logs.ts"
 

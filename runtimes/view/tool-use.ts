@@ -1,6 +1,6 @@
 /** Each tool's calls, errors and latency, over the run and in each step. */
 import type { ToolFigures, ToolUse } from "../../core/http/dashboard/protocol.ts"
-import { sum } from "../../core/training/advantages.ts"
+import { sum } from "../../core/sum.ts"
 import { bufferOf, type Database } from "./database.ts"
 import { OF_STEP } from "./figures.ts"
 

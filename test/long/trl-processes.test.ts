@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { sum } from "../../core/training/advantages.ts"
+import { sum } from "../../core/sum.ts"
 import { pythonPackage } from "../../providers/host/python.ts"
 import { readLog, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
 import { diceFolder } from "../support/dice.ts"

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import { RunFailed } from "../../errors.ts"
 import { notify, PATIENCE_SECONDS } from "../../progress.ts"
 import { makePeers, type Peers } from "../../rollout/peers.ts"
-import { sum } from "../../training/advantages.ts"
+import { sum } from "../../sum.ts"
 import { remember } from "../recent.ts"
 import type { Submission } from "./protocol.ts"
 

@@ -1,6 +1,6 @@
 /** Tells whether a server really has the trainer's weights, from what the two make of one prompt. */
 import { isDeepStrictEqual } from "node:util"
-import { sum } from "../../../core/training/advantages.ts"
+import { sum } from "../../../core/sum.ts"
 import { MOST_LOGPROB_GAP } from "../../../core/training/update.ts"
 
 /** The server's greedy tokens, and each side's log-probabilities of them. */

@@ -1,8 +1,8 @@
 /** `wikiRL`: how near the answer of the last `stop` is to a reference, and half the mean format of the turns. */
 import * as Effect from "effect/Effect"
 import { editDistance } from "../../../core/problems.ts"
+import { sum } from "../../../core/sum.ts"
 import { spelt } from "../../../core/task/terms/conduct.ts"
-import { sum } from "../../../core/training/advantages.ts"
 import { blocksIn, FENCE } from "../../tools/blocks.ts"
 import { reading, referencesIn, said } from "./reading.ts"
 

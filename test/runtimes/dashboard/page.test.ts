@@ -2,7 +2,7 @@
 import { cpSync, readFileSync, utimesSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it, vi } from "vitest"
-import { sum } from "../../../core/training/advantages.ts"
+import { sum } from "../../../core/sum.ts"
 import { OWNER } from "../../../providers/host/spawn.ts"
 import { readLog } from "../../support/cli.ts"
 import { folderWith, root } from "../../support/machine.ts"

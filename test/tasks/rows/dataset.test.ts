@@ -1,7 +1,7 @@
 /** Patterns, `rowFormat`, and what a stored run depends on. */
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
-import { digestsOf } from "../../../runtimes/run/finding.ts"
+import { digestsOf } from "../../../runtimes/run/digests.ts"
 import { asLines, asTable, loadRows, ROWS } from "../../support/rows.ts"
 
 const one = (id) => asLines([{ id, question: "q", answer: "a" }])
