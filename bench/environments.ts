@@ -1,4 +1,4 @@
-/** Prints a table of what environments cost, for the providers that are named, or for all that work here. */
+/** What environments cost, on the providers that are named, or on all that work here. */
 import { execFileSync } from "node:child_process"
 import { cpSync, mkdtempSync, realpathSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
@@ -10,11 +10,23 @@ import { platform } from "../runtimes/platform.ts"
 import { openSandboxes } from "../runtimes/sandboxes.ts"
 import { canStartDocker, startDocker } from "../test/support/daemon.ts"
 import { makeNodeImage } from "../test/support/image.ts"
-import { BARE } from "./bare.ts"
-import { measureLeases } from "./leases.ts"
-import { printRow, printTitles } from "./table.ts"
+import { BARE } from "./environments/bare.ts"
+import { measureLeases } from "./environments/leases.ts"
+import { type Cells, keep, report, table } from "./report.ts"
 
 const DOCKER_IMAGE = "tiltyard-bench"
+const TITLES = [
+  "Provider",
+  "Bare",
+  "Cold",
+  "Cold ÷ bare",
+  "Cold's target",
+  "Warm",
+  "Cold ÷ warm",
+  "Fresh leases/s",
+  "Reset leases/s",
+  "Alive",
+]
 
 /** The same Node and the same install of the server, on the host and in the image. */
 const setUp = Effect.gen(function* () {
@@ -44,57 +56,49 @@ const dockerWith = Effect.fnUntraced(function* (root: string) {
     process.env.DOCKER_HOST = daemon.address
   }
   const shell = (line: string) =>
-    Effect.try(() => execFileSync("sh", ["-c", line, root, DOCKER_IMAGE], { stdio: "pipe" }))
+    Effect.try({
+      try: () => execFileSync("sh", ["-c", line, root, DOCKER_IMAGE], { stdio: "pipe" }),
+      catch: (cause) => new Error(String(cause).trim().split("\n").at(-1)),
+    })
   yield* Effect.acquireRelease(shell('tar -C "$0" -c . | docker import - "$1"'), () =>
     Effect.ignore(shell('docker rmi "$1"')),
   )
   return DOCKER_IMAGE
 })
 
+function rowOf(kind: string, cost: Effect.Success<ReturnType<typeof measureLeases>>): Cells {
+  const { bareMs, coldMs, warmMs, freshPerSecond, resetPerSecond, alive } = cost
+  const ms = (time: number) => `${time.toFixed(time < 20 ? 1 : 0)} ms`
+  const cold = [ms(bareMs), ms(coldMs), (coldMs / bareMs).toFixed(2), ms(1.2 * bareMs + 20)]
+  const warm = [ms(warmMs), Math.round(coldMs / warmMs)]
+  return [kind, ...cold, ...warm, freshPerSecond.toFixed(1), resetPerSecond.toFixed(1), alive]
+}
+
+const versionOf = (program: string) => /\d+(\.\d+)+/.exec(String(execFileSync(program, ["--version"])))?.[0]
+
 const main = Effect.gen(function* () {
-  const { root, onHost, inImage } = yield* setUp
   const named = process.argv.slice(2)
-  printTitles([
-    "Provider",
-    "Bare",
-    "Cold",
-    "Cold ÷ bare",
-    "Cold's target",
-    "Warm",
-    "Cold ÷ warm",
-    "Fresh leases/s",
-    "Reset leases/s",
-    "Alive",
-  ])
+  const kinds = Object.keys(BARE)
+  const unknown = named.find((kind) => !kinds.includes(kind))
+  if (unknown) return yield* Effect.die(`The providers are ${kinds.join(", ")}, not ${unknown}.`)
+  const { root, onHost, inImage } = yield* setUp
+  const rows: Array<Cells> = []
   for (const [kind, bare] of Object.entries(BARE).filter(([kind]) => named.length === 0 || named.includes(kind))) {
     const opened = Effect.gen(function* () {
       const image = kind === "docker" ? yield* dockerWith(root) : kind === "apptainer" ? root : undefined
       return { image, sandboxes: yield* openSandboxes({ sandbox: kind, image, imageCache: 2 ** 40 }) }
     })
-    const row = Effect.gen(function* () {
+    yield* Effect.gen(function* () {
       const found = yield* Effect.result(opened)
-      if (found._tag === "Failure") return [kind, `not measured: ${found.failure.message}`]
+      if (found._tag === "Failure") return keep("environments", `${kind} does not work here (${found.failure.message})`)
       const { image, sandboxes } = found.success
       const measuring = measureLeases(bare(image ?? ""), image ? inImage : onHost)
-      const { bareMs, coldMs, warmMs, freshPerSecond, resetPerSecond, alive } = yield* Effect.provideService(
-        measuring,
-        Sandboxes,
-        sandboxes,
-      )
-      const ms = (time: number) => `${time.toFixed(time < 20 ? 1 : 0)} ms`
-      const cold = [ms(bareMs), ms(coldMs), (coldMs / bareMs).toFixed(2), ms(1.2 * bareMs + 20)]
-      return [
-        kind,
-        ...cold,
-        ms(warmMs),
-        Math.round(coldMs / warmMs),
-        freshPerSecond.toFixed(1),
-        resetPerSecond.toFixed(1),
-        alive,
-      ]
-    })
-    printRow(yield* Effect.scoped(row))
+      rows.push(rowOf(kind, yield* Effect.provideService(measuring, Sandboxes, sandboxes)))
+    }).pipe(Effect.scoped)
   }
+  const isWhole = rows.length === kinds.length
+  const versions = isWhole ? [`Docker is ${versionOf("docker")}, and Apptainer ${versionOf("apptainer")}.`] : []
+  if (rows.length > 0) report(isWhole, "environments", table(TITLES, rows), ...versions)
 })
 
 await Effect.runPromise(main.pipe(Effect.scoped, Effect.provide(platform)))

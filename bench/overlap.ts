@@ -9,13 +9,12 @@ import { Pool } from "../core/environment/pool.ts"
 import { Progress } from "../core/progress.ts"
 import type { StepRecord } from "../core/run/record.ts"
 import type { SettingsInput } from "../core/run/settings.ts"
-import { sum } from "../core/training/advantages.ts"
+import { sum } from "../core/sum.ts"
 import { train } from "../core/training/train.ts"
-import { openTerminal } from "../runtimes/cli/terminal.ts"
-import { prepareJob } from "../runtimes/input/prepare-job.ts"
 import { openTraining } from "../runtimes/jobs.ts"
 import { platform } from "../runtimes/platform.ts"
-import { printRow, printTitles } from "./table.ts"
+import { inTerminal, quickstartWith } from "./quickstart.ts"
+import { publish, table } from "./report.ts"
 
 const CALLS_AN_EPISODE = 2
 /** Steps of the colocated run that find the delay, and steps that are then counted. */
@@ -36,8 +35,7 @@ const slowed = (pool: Pool["Service"]): Pool["Service"] => ({
 })
 
 const run = Effect.fnUntraced(function* (name: string, settings: SettingsInput, onStep?: (step: StepRecord) => void) {
-  const value = { ...settings, out: join(folder, name) }
-  const job = yield* prepareJob("quickstart", { own: { value, locate: () => "options" } })
+  const job = yield* quickstartWith({ ...settings, out: join(folder, name) })
   const progress = yield* Progress
   const steps: Array<StepRecord> = []
   const taskSet = { ...job.taskSet, tasks: job.taskSet.tasks.filter(({ split }) => split === "train") }
@@ -66,17 +64,14 @@ const main = Effect.gen(function* () {
 
   const mean = (steps: Array<StepRecord>, of: "rolloutSeconds" | "updateSeconds" | "seconds") =>
     sum(steps.map((step) => step[of])) / steps.length
-  printTitles(["Placement", "Delay a call", "Rollout", "Update", "Step", "Steps an hour", "Against colocated"])
-  for (const [name, steps] of Object.entries({ colocated, async })) {
+  const rows = Object.entries({ colocated, async }).map(([name, steps]) => {
     const whole = mean(steps, "seconds")
     const times = [delay, mean(steps, "rolloutSeconds"), mean(steps, "updateSeconds"), whole]
     const against = mean(colocated, "seconds") / whole
-    printRow([name, ...times.map((each) => `${each.toFixed(1)} s`), (3600 / whole).toFixed(1), against.toFixed(2)])
-  }
+    return [name, ...times.map((each) => `${each.toFixed(1)} s`), (3600 / whole).toFixed(1), against.toFixed(2)]
+  })
+  const titles = ["Placement", "Delay a call", "Rollout", "Update", "Step", "Steps an hour", "Against colocated"]
+  publish("overlap", table(titles, rows))
 })
 
-await Effect.flatMap(openTerminal, ({ onProgress }) => Effect.provideService(main, Progress, onProgress)).pipe(
-  Effect.scoped,
-  Effect.provide(platform),
-  Effect.runPromise,
-)
+await Effect.runPromise(Effect.provide(inTerminal(main), platform))

@@ -2,8 +2,9 @@
 import { readFileSync, writeFileSync } from "node:fs"
 import { availableParallelism, cpus } from "node:os"
 import { join } from "node:path"
+import type { Score } from "../core/run/summary.ts"
 
-type Cells = ReadonlyArray<string | number>
+export type Cells = ReadonlyArray<string | number>
 
 const DOCS = join(import.meta.dirname, "../docs")
 export const PAGE = join(DOCS, "performance.md")
@@ -12,6 +13,9 @@ export function table(titles: Cells, rows: ReadonlyArray<Cells>): string {
   const line = (cells: Cells) => `| ${cells.join(" | ")} |`
   return [line(titles), `|${"---|".repeat(titles.length)}`, ...rows.map(line)].join("\n")
 }
+
+export const withInterval = ({ mean, low, high }: Score, digits: number): string =>
+  `${mean.toFixed(digits)} (${low.toFixed(digits)} to ${high.toFixed(digits)})`
 
 export function withSection(page: string, section: string, text: string): string {
   const [opening, closing] = [`<!-- ${section} -->`, `<!-- /${section} -->`]
@@ -28,13 +32,23 @@ function machine(): string {
   return `Measured on ${cores} ${cores === 1 ? "core" : "cores"} of ${cpus()[0]?.model.trim()}, with ${runtime}.`
 }
 
-/** For a run of another size than the page describes, or of a part. */
 export const print = (...blocks: Array<string>): void => console.log(`\n${blocks.join("\n\n")}\n`)
 
 /** Prints first, so that a fault in the page loses no measurement. */
 export function publish(section: string, ...blocks: Array<string>): void {
   print(...blocks)
   writeFileSync(PAGE, withSection(readFileSync(PAGE, "utf8"), section, [...blocks, machine()].join("\n\n")))
+}
+
+/** For a benchmark that is not always run whole: `isWhole` says whether this run is the one that the page describes. */
+export function report(isWhole: boolean, section: string, ...blocks: Array<string>): void {
+  if (isWhole) publish(section, ...blocks)
+  else print(...blocks)
+}
+
+/** For what this machine cannot measure. */
+export function keep(what: string, reason: string): void {
+  console.error(`docs/performance.md keeps its old figures for ${what}: ${reason}.`)
 }
 
 export function publishPlot(name: string, svg: string): void {

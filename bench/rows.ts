@@ -1,9 +1,9 @@
 /**
  * CPU time and peak memory from a file of rows to the first episode of `eval` and of `train`, each case in a process of its
- * own. Words: the most rows (1,000,000), then any of jsonl (the default), json, csv and parquet. For Parquet, `PYTHON`
- * (python3) must have pyarrow.
+ * own. Words: the most rows (1,000,000), then any of jsonl, parquet, csv and json (all but the last). For Parquet,
+ * `PYTHON` (python3) must have pyarrow.
  */
-import { execFileSync } from "node:child_process"
+import { execFileSync, spawnSync } from "node:child_process"
 import { appendFileSync, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
@@ -14,9 +14,25 @@ import { tasksToEvaluate } from "../core/run/evaluate.ts"
 import { planTraining } from "../core/training/plan.ts"
 import { prepareJob } from "../runtimes/input/prepare-job.ts"
 import { platform } from "../runtimes/platform.ts"
-import { digestsOf } from "../runtimes/run/finding.ts"
+import { digestsOf } from "../runtimes/run/digests.ts"
 import type { TaskFile } from "../tasks/load.ts"
-import { printRow, printTitles } from "./table.ts"
+import { cpuMillis, peakMegabytes, throughShell } from "./measuring.ts"
+import { type Cells, keep, report, table } from "./report.ts"
+
+const [MOST, FORMATS] = [1_000_000, ["jsonl", "parquet", "csv"]]
+const PYTHON = process.env.PYTHON ?? "python3"
+const TITLES = [
+  "Format",
+  "Rows",
+  "Row, characters",
+  "File, MB",
+  "Load, s",
+  "To the first episode, s",
+  "Ratio",
+  "Peak RSS, MB",
+  "Ratio",
+  "Kept, MB",
+]
 
 const TASK: TaskFile = {
   heldOut: 0.1,
@@ -47,16 +63,15 @@ function liveMegabytes(): number {
 
 const measure = Effect.fnUntraced(function* (file: string) {
   const before = liveMegabytes()
-  // Of the processor, which other work on the machine disturbs less than the clock.
-  const began = process.cpuUsage()
-  const spent = () => (({ user, system }) => (user + system) / 1e6)(process.cpuUsage(began))
+  const began = cpuMillis()
+  const spent = () => (cpuMillis() - began) / 1000
   const own = { value: { dataset: file, warmStart: { steps: 1 } }, locate: () => "bench" }
   const { taskSet, settings } = yield* prepareJob(TASK, { own })
   const loaded = spent()
   digestsOf(taskSet)
   requestsFor(yield* tasksToEvaluate(taskSet, settings), { ...settings, step: 0 }).next()
   epochs((yield* planTraining(taskSet, settings)).training, 0).next()
-  const megabytes = process.resourceUsage().maxRSS / 1024
+  const megabytes = peakMegabytes()
   const cost: Cost = { loaded, seconds: spent(), megabytes, kept: liveMegabytes() - before }
   return { ...cost, count: taskSet.tasks.length }
 })
@@ -72,61 +87,49 @@ function write(path: string, format: string, count: number, length: number): voi
     appendFileSync(path, Array.from({ length: Math.min(1000, count - from) }, (_, at) => lineOf(from + at)).join(""))
   }
   if (format === "json") appendFileSync(path, "]")
-  if (format === "parquet") execFileSync(process.env.PYTHON ?? "python3", ["-c", TO_PARQUET, path])
+  if (format === "parquet") execFileSync(PYTHON, ["-c", TO_PARQUET, path])
 }
 
-/** Through a shell that stays, since a child's peak memory starts at what its parent holds. */
 function costOf(path: string, count: number): Cost {
   const node = [process.execPath, "--expose-gc", import.meta.filename, "--one", path]
-  const cost = JSON.parse(String(execFileSync("sh", ["-c", '"$@"; exit $?', "sh", ...node])))
+  const cost = JSON.parse(String(execFileSync("sh", throughShell(...node))))
   if (cost.count !== count) throw new Error(`${count} rows gave ${cost.count} tasks.`)
   return cost
 }
 
-function compare(most: number, formats: ReadonlyArray<string>): void {
+function rowsFor(path: string, format: string, most: number): Array<Cells> {
+  const sizes = [
+    [most / 10, 100],
+    [most, 100],
+    [most, 1000],
+  ] as const
+  let base: Cost | undefined
+  return sizes.map(([count, length]) => {
+    write(path, format, count, length)
+    const cost = costOf(path, count)
+    base ??= cost
+    const file = [format, count.toLocaleString("en"), length, Math.round(statSync(path).size / 1e6)]
+    const time = [cost.loaded, cost.seconds, cost.seconds / base.seconds].map((each) => each.toFixed(1))
+    const memory = [Math.round(cost.megabytes), (cost.megabytes / base.megabytes).toFixed(2), Math.round(cost.kept)]
+    return [...file, ...time, ...memory]
+  })
+}
+
+function compare(most: number, asked: ReadonlyArray<string>): void {
+  const formats = asked.filter(
+    (format) => format !== "parquet" || spawnSync(PYTHON, ["-c", "import pyarrow"]).status === 0,
+  )
+  if (formats.length < asked.length)
+    keep("rows", `${PYTHON} has no pyarrow to write Parquet. Set PYTHON to one that has`)
   const folder = mkdtempSync(join(tmpdir(), "tiltyard-bench-"))
-  printTitles([
-    "Format",
-    "Rows",
-    "Row, characters",
-    "File, MB",
-    "Load, s",
-    "To the first episode, s",
-    "Ratio",
-    "Peak RSS, MB",
-    "Ratio",
-    "Kept, MB",
-  ])
   try {
-    for (const format of formats) {
-      let base: Cost | undefined
-      for (const [count, length] of [
-        [most / 10, 100],
-        [most, 100],
-        [most, 1000],
-      ] as const) {
-        const path = join(folder, `rows.${format}`)
-        write(path, format, count, length)
-        const cost = costOf(path, count)
-        base ??= cost
-        printRow([
-          ...[
-            format,
-            count.toLocaleString("en"),
-            length,
-            Math.round(statSync(path).size / 1e6),
-            cost.loaded.toFixed(1),
-          ],
-          ...[cost.seconds.toFixed(1), (cost.seconds / base.seconds).toFixed(1)],
-          ...[Math.round(cost.megabytes), (cost.megabytes / base.megabytes).toFixed(2), Math.round(cost.kept)],
-        ])
-      }
-    }
+    const rows = formats.flatMap((format) => rowsFor(join(folder, `rows.${format}`), format, most))
+    report(most === MOST && formats.join() === FORMATS.join(), "rows", table(TITLES, rows))
   } finally {
     rmSync(folder, { recursive: true })
   }
 }
 
-const [first = "1000000", ...rest] = process.argv.slice(2)
-if (first !== "--one") compare(Number(first), rest.length > 0 ? rest : ["jsonl"])
+const [first = MOST, ...rest] = process.argv.slice(2)
+if (first !== "--one") compare(Number(first), rest.length > 0 ? rest : FORMATS)
 else console.log(JSON.stringify(await Effect.runPromise(Effect.provide(measure(rest[0] ?? ""), platform))))

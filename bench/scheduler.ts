@@ -1,17 +1,15 @@
-/** Prints the simulated tables of docs/throughput.md, and draws its plot. */
-import { mkdirSync, writeFileSync } from "node:fs"
-import { sum } from "../core/training/advantages.ts"
+/** The real pool, rollout and training loop on virtual time: their own sizing beside fixed ones, and `async` beside `colocated`. */
+import { sum } from "../core/sum.ts"
 import { plotSweep } from "./plot.ts"
+import { type Cells, publish, publishPlot, table } from "./report.ts"
 import { coupled, fixed, turnByTurn } from "./simulation/baselines.ts"
 import { GPUS, measurePlacement } from "./simulation/placement.ts"
 import { measure, type Setting } from "./simulation/throughput.ts"
 import { engineBound, hardware, limitOf, longTailedTools, type Workload, workloads } from "./simulation/workloads.ts"
-import { printRow, printTitles } from "./table.ts"
 
 const SIZES = [24, 48, 96, 192, 384]
 /** As many as keep the CPU busy with slow starts, and too few for those to time out. */
 const BATCH_ACQUIRE = 60
-const PLOT = "runs/run-workers.svg"
 
 const percent = (share: number) => `${Math.round(share * 100)}%`
 const limitFor = ({ hardware, phases }: Workload) =>
@@ -43,19 +41,7 @@ async function sweep(workload: Workload) {
   return best
 }
 
-printTitles([
-  "Simulated workload",
-  "Limit, episodes/s",
-  "Set by",
-  "Untuned",
-  "Of the limit",
-  "Of the best fixed",
-  "Best fixed",
-  "24 coupled",
-  "Best coupled",
-  "Best turn by turn",
-])
-for (const workload of workloads) {
+async function compareOn(workload: Workload): Promise<Cells> {
   const limit = limitFor(workload)
   const sizes = [...SIZES.filter((size) => size < workload.hardware.room), workload.hardware.room]
   const { perSecond } = await measure(workload, workload.budget ? { environments: workload.budget } : {})
@@ -65,7 +51,7 @@ for (const workload of workloads) {
     await bestOf(sizes, (size) => rateOf(workload, coupled(size))),
     await bestOf(sizes, (size) => turnByTurn(workload, size, BATCH_ACQUIRE)),
   ]
-  printRow([
+  return [
     workload.name,
     limit.toFixed(2),
     [...new Set(workload.phases.map((costs) => limitOf(workload.hardware, costs)[1]))].join(", "),
@@ -74,29 +60,57 @@ for (const workload of workloads) {
     percent(perSecond / best.perSecond),
     `${best.perSecond.toFixed(2)} (${best.choice.join("/")})`,
     ...baselines.map((each, at) => each.perSecond.toFixed(2) + (at > 0 ? ` (${each.choice})` : "")),
-  ])
+  ]
 }
 
-const within120: Workload = { name: "", hardware: { ...hardware, room: 120 }, phases: [longTailedTools] }
-const points: Array<readonly [number, number]> = []
-for (const run of [24, 48, 72, 96, 120])
-  points.push([run, (await measure(within120, fixed(24, run, 24, 120))).perSecond])
-const untuned = (await measure(within120, { environments: 120 })).perSecond
-printTitles(["Simulated run workers, with 24 acquiring and 120 alive", ...points.map(([run]) => run), "Untuned"])
-printRow(["Episodes/s", ...[...points.map(([, perSecond]) => perSecond), untuned].map((each) => each.toFixed(2))])
-mkdirSync("runs", { recursive: true })
-writeFileSync(PLOT, plotSweep(points, untuned, limitFor(within120)))
-console.error(`The plot is in ${PLOT}`)
+async function publishWorkloads(): Promise<void> {
+  const rows: Array<Cells> = []
+  for (const workload of workloads) rows.push(await compareOn(workload))
+  const ours = ["Simulated workload", "Limit, episodes/s", "Set by", "Untuned", "Of the limit", "Of the best fixed"]
+  publish("scheduler", table([...ours, "Best fixed", "24 coupled", "Best coupled", "Best turn by turn"], rows))
+}
 
-printTitles([`Simulated training on ${GPUS} GPUs`, "Placement", "Steps an hour", "Against colocated", "Engine busy"])
-for (const [name, costs] of Object.entries({
-  "Long-tailed slow tools": longTailedTools,
-  "Engine-bound": engineBound,
-})) {
-  const colocated = await measurePlacement(costs)
-  for (const gpus of [undefined, 4, 5, 6]) {
-    const { stepsAnHour, busy } = gpus ? await measurePlacement(costs, gpus) : colocated
-    const placement = gpus ? `async, ${gpus} sample and ${GPUS - gpus} train` : "colocated"
-    printRow([name, placement, stepsAnHour.toFixed(1), (stepsAnHour / colocated.stepsAnHour).toFixed(2), percent(busy)])
+async function publishRunWorkers(): Promise<void> {
+  const within120: Workload = { name: "", hardware: { ...hardware, room: 120 }, phases: [longTailedTools] }
+  const points: Array<readonly [number, number]> = []
+  for (const run of [24, 48, 72, 96, 120])
+    points.push([run, (await measure(within120, fixed(24, run, 24, 120))).perSecond])
+  const untuned = (await measure(within120, { environments: 120 })).perSecond
+  const titles = ["Simulated run workers, with 24 acquiring and 120 alive", ...points.map(([run]) => run), "Untuned"]
+  const rates = [...points.map(([, perSecond]) => perSecond), untuned].map((each) => each.toFixed(2))
+  publishPlot("run-workers", plotSweep(points, untuned, limitFor(within120)))
+  publish("run-workers", table(titles, [["Episodes/s", ...rates]]))
+}
+
+async function publishPlacements(): Promise<void> {
+  const rows: Array<Cells> = []
+  for (const [name, costs] of Object.entries({
+    "Long-tailed slow tools": longTailedTools,
+    "Engine-bound": engineBound,
+  })) {
+    const colocated = await measurePlacement(costs)
+    for (const gpus of [undefined, 4, 5, 6]) {
+      const { stepsAnHour, busy } = gpus ? await measurePlacement(costs, gpus) : colocated
+      const placement = gpus ? `async, ${gpus} sample and ${GPUS - gpus} train` : "colocated"
+      rows.push([
+        name,
+        placement,
+        stepsAnHour.toFixed(1),
+        (stepsAnHour / colocated.stepsAnHour).toFixed(2),
+        percent(busy),
+      ])
+    }
   }
+  const titles = [
+    `Simulated training on ${GPUS} GPUs`,
+    "Placement",
+    "Steps an hour",
+    "Against colocated",
+    "Engine busy",
+  ]
+  publish("placement", table(titles, rows))
 }
+
+await publishWorkloads()
+await publishRunWorkers()
+await publishPlacements()

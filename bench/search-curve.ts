@@ -1,12 +1,17 @@
-/** Trains the `search` recipe on FairytaleQA, and prints the paired gain in exact match on stories that it never saw. */
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
+/**
+ * Trains the `search` recipe on FairytaleQA, and finds the paired gain in exact match on stories that it never saw. Words:
+ * the data's folder, then the run's. It prints JSON, or with `--publish` writes its table in docs/.
+ */
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join, resolve } from "node:path"
+import { parseArgs } from "node:util"
 import * as Effect from "effect/Effect"
 import { compareJob } from "../runtimes/compare/job.ts"
 import { train } from "../runtimes/index.ts"
 import { platform } from "../runtimes/platform.ts"
 import { wordsOf } from "../tasks/rewards/match.ts"
 import { buildIndex } from "../tasks/tools/search/bm25.ts"
+import { keep, publish, table, withInterval } from "./report.ts"
 
 interface Question {
   readonly story: string
@@ -15,7 +20,14 @@ interface Question {
   readonly golden_answers: ReadonlyArray<string>
 }
 
-const [data = "../shared/data/fairytaleqa", folder = join("runs", "search-curve")] = process.argv.slice(2)
+const { values, positionals } = parseArgs({ allowPositionals: true, options: { publish: { type: "boolean" } } })
+// A run in the same folder is resumed, and a finished one would be published as new.
+const ownFolder = join("runs", values.publish ? `search-curve-${Date.now()}` : "search-curve")
+const [data = "../shared/data/fairytaleqa", folder = ownFolder] = positionals
+if (values.publish && !existsSync(join(data, "questions.jsonl"))) {
+  keep("search-curve", `${data} does not hold FairytaleQA. Name the folder that does`)
+  process.exit()
+}
 
 // Exact match suits short answers that stand in the text.
 const questions = readFileSync(join(data, "questions.jsonl"), "utf8")
@@ -59,4 +71,14 @@ const { run, seconds, heldOut } = await train("search", {
 })
 
 const { tasks: rows, difference: gain } = await Effect.runPromise(Effect.provide(compareJob(run, run), platform))
-console.log(JSON.stringify({ run, rows, minutes: seconds / 60, heldOut, gain }, null, 2))
+if (values.publish) {
+  const stageOf = (step: number) => (step === 0 ? "After the warm start" : `After ${step} steps of RL`)
+  const scores = [
+    ...heldOut
+      .filter((_, at) => at === 0 || at === heldOut.length - 1)
+      .map((score) => [stageOf(score.step), withInterval(score, 3)]),
+    ["Gain, paired by question", withInterval(gain, 3)],
+  ]
+  const titles = [`On ${rows} held-out questions`, "Exact match, with its 95% interval"]
+  publish("search-curve", table(titles, scores), `Training took ${Math.round(seconds / 60)} minutes.`)
+} else console.log(JSON.stringify({ run, rows, minutes: seconds / 60, heldOut, gain }, null, 2))

@@ -1,5 +1,5 @@
 /**
- * The tool server under load, beside a peer at the URL that is given, or else beside starting Python for each call.
+ * The tool server under load, beside VerlTool's at the URL that is given, or else beside starting Python for each call.
  * Every reply is checked.
  */
 import { execFile, execFileSync, spawn } from "node:child_process"
@@ -10,10 +10,12 @@ import { parseArgs, promisify } from "node:util"
 import { Agent, request } from "undici"
 import * as z from "zod"
 import { attempt } from "../providers/sandboxes/host-paths.ts"
-import { printRow, printTitles } from "./table.ts"
+import { median } from "./measuring.ts"
+import { type Cells, keep, print, report, table } from "./report.ts"
 
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { seconds: { type: "string" } } })
 const SECONDS = Number(values.seconds ?? 60)
+const isFullLength = SECONDS === 60
 const CLIENTS = 32
 const [peer] = positionals
 
@@ -87,47 +89,60 @@ function startingPython() {
   return async (n: number) => (await promisify(execFile)(program, ["-c", snippet(n)])).stdout
 }
 
-const theirs = await sustained(
-  peer ? eachNew(peer.replace(/\/?(get_observation\/?)?$/, "/get_observation")) : startingPython(),
-)
-const ours = await withServer("python_code", (url) => sustained(eachNew(url)))
-printTitles([`python_code, ${SECONDS} s`, "calls/s", "in the last tenth", "ratio", "p50 ms", "p95 ms", "p99 ms"])
-for (const [name, { rate, lateRate, percentiles }] of [
-  [peer ? "The peer" : "Starting Python for each call, unconfined", theirs],
-  ["Tiltyard", ours],
-] as const)
-  printRow([name, rate.toFixed(1), lateRate.toFixed(1), (rate / theirs.rate).toFixed(1), ...percentiles])
+const PERCENTILES = ["p50 ms", "p95 ms", "p99 ms"]
 
-printTitles([
-  "Tool",
-  "Trajectories open",
-  "opened/s",
-  "then calls/s",
-  "p50 ms",
-  "p95 ms",
-  "p99 ms",
-  "MB idle",
-  "MB with them open",
-])
-for (const [tool, count, action] of [
-  ["python_code", 1000, python],
-  ["bash_terminal", 1000, (n: number) => `<bash>echo =$((${n} * 7))=</bash>`],
-  ["ipython_code", 200, python],
-] as const) {
-  await withServer(tool, async (url, pid) => {
-    const idle = megabytes(pid)
-    const call = (n: number) => act(url, `open-${n % count}`, action(n), false)
-    const opening = await load(call, (n) => n < count)
-    const { rate, percentiles } = await load(call, (n) => n < 3 * count)
-    printRow([
-      tool,
-      count,
-      opening.rate.toFixed(0),
-      rate.toFixed(0),
-      ...percentiles,
-      idle.toFixed(0),
-      megabytes(pid).toFixed(0),
-    ])
-  })
+async function compareCalls(): Promise<void> {
+  if (!peer) keep("the tool server beside VerlTool's", "no URL of one was given")
+  const theirs = await sustained(
+    peer ? eachNew(peer.replace(/\/?(get_observation\/?)?$/, "/get_observation")) : startingPython(),
+  )
+  const ours = await withServer("python_code", (url) => sustained(eachNew(url)))
+  const rowOf = (name: string, { rate, percentiles }: typeof ours) => [
+    name,
+    rate.toFixed(rate < 100 ? 1 : 0),
+    (rate / theirs.rate).toFixed(1),
+    ...percentiles,
+  ]
+  const rows = [
+    rowOf(peer ? "VerlTool's `tool_server`" : "Starting Python for each call", theirs),
+    rowOf("Tiltyard", ours),
+  ]
+  report(
+    isFullLength && peer !== undefined,
+    "tools",
+    table(["`python_code`", "Calls/s", "Ratio", ...PERCENTILES], rows),
+  )
+  print(
+    `In the last tenth of the time they made ${theirs.lateRate.toFixed(1)} and ${ours.lateRate.toFixed(1)} calls a second.`,
+  )
 }
+
+async function holdTrajectories(): Promise<void> {
+  const whole = (value: number) => Math.round(value).toLocaleString("en")
+  const rows: Array<Cells> = []
+  const idle: Array<number> = []
+  for (const [tool, count, action] of [
+    ["python_code", 1000, python],
+    ["bash_terminal", 1000, (n: number) => `<bash>echo =$((${n} * 7))=</bash>`],
+    ["ipython_code", 200, python],
+  ] as const) {
+    await withServer(tool, async (url, pid) => {
+      idle.push(megabytes(pid))
+      const call = (n: number) => act(url, `open-${n % count}`, action(n), false)
+      const opening = await load(call, (n) => n < count)
+      const { rate, percentiles } = await load(call, (n) => n < 3 * count)
+      rows.push([tool, ...[count, opening.rate, rate].map(whole), ...percentiles, `${whole(megabytes(pid))} MB`])
+    })
+  }
+  const titles = ["Tool", "Open", "Opened/s", "Then calls/s", ...PERCENTILES, "Memory"]
+  report(
+    isFullLength,
+    "trajectories",
+    table(titles, rows),
+    `Before the first call, memory is about ${whole(median(idle))} MB.`,
+  )
+}
+
+await compareCalls()
+await holdTrajectories()
 await dispatcher.close()

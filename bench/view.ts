@@ -11,61 +11,57 @@ import { createInterface } from "node:readline"
 import { setTimeout } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import type { RunInfo } from "../core/http/dashboard/protocol.ts"
-import { sum } from "../core/training/advantages.ts"
+import { sum } from "../core/sum.ts"
 import { linesOf } from "../runtimes/view/lines.ts"
+import { cpuMillis, peakMegabytes, throughShell } from "./measuring.ts"
+import { print, report, table } from "./report.ts"
 import { writeSimulatedRun } from "./simulation/run.ts"
-import { printRow, printTitles } from "./table.ts"
 
-const EPISODES_A_STEP = 256
+const [MOST, EPISODES_A_STEP] = [100_000, 256]
 
 interface Cost {
   readonly wall: number
   readonly cpu: number
 }
 
-const cpuMillis = () => (({ user, system }) => (user + system) / 1000)(process.cpuUsage())
-
-/** Each text is new to the server, so nothing that it remembers helps. */
-const requestsFor = (steps: number, { id, group }: { id: string; group: string }): Record<string, string> => ({
-  "First page of episodes": "episodes",
-  "Last page, by reward": `episodes?sort=reward&offset=${(steps - 1) * EPISODES_A_STEP}`,
-  "A task": "episodes?task=refunds/1184",
-  "Part of a task's id": "episodes?task=unds/11",
-  "Steps, sorted by tokens": `episodes?fromStep=${steps >> 2}&toStep=${steps >> 1}&sort=tokens&descending=true`,
-  Reward: "episodes?minReward=0.2&maxReward=0.8",
-  Split: "episodes?split=heldOut",
-  Stop: "episodes?stop=turn_limit",
-  Fault: "episodes?fault=any",
-  Tool: "episodes?tool=view_photo",
-  "Text, rare": "episodes?text=A18288",
-  "Text, in none": "episodes?text=eastern",
-  "Text, common": "episodes?text=refund",
-  "Text, two letters": "episodes?text=ee",
-  "Text, two letters, in none": "episodes?text=eé",
-  "Text, a phrase": "episodes?text=The payment service timed out",
-  "Text with all other filters": `episodes?text=kettle&task=unds/1&fromStep=2&minReward=0.2&split=train&stop=answered&fault=none&tool=get_order&sort=seconds`,
-  "Charts over steps": "steps",
-  Tools: "tools",
-  "Timeline, last steps": "timeline",
-  "Timeline, all steps": `timeline?fromStep=0&toStep=${steps}`,
-  "An episode": `episode?id=${id}`,
-  "Its group": `group?id=${group}`,
-  "Its tokens": `tokens?id=${id}`,
+/** By kind. Each text is new to the server, so nothing that it remembers helps. */
+const requestsFor = (steps: number, { id, group }: { id: string; group: string }) => ({
+  "The slowest filter or sort without text": [
+    "episodes",
+    `episodes?sort=reward&offset=${(steps - 1) * EPISODES_A_STEP}`,
+    "episodes?task=refunds/1184",
+    "episodes?task=unds/11",
+    `episodes?fromStep=${steps >> 2}&toStep=${steps >> 1}&sort=tokens&descending=true`,
+    "episodes?minReward=0.2&maxReward=0.8",
+    "episodes?split=heldOut",
+    "episodes?stop=turn_limit",
+    "episodes?fault=any",
+    "episodes?tool=view_photo",
+  ],
+  "The slowest search: rare, common and two-letter words, phrases": [
+    ...["A18288", "eastern", "refund", "ee", "eé", "The payment service timed out"].map(
+      (text) => `episodes?text=${text}`,
+    ),
+    "episodes?text=kettle&task=unds/1&fromStep=2&minReward=0.2&split=train&stop=answered&fault=none&tool=get_order&sort=seconds",
+  ],
+  "Charts over steps": ["steps"],
+  Tools: ["tools"],
+  "The timeline, of the last steps or of all": ["timeline", `timeline?fromStep=0&toStep=${steps}`],
+  "An episode, its group or its tokens": [`episode?id=${id}`, `group?id=${group}`, `tokens?id=${id}`],
 })
 
 /** The server's side: it says where it listens, then answers each line with what it has used so far. */
 const serve = Effect.fnUntraced(function* (run: string) {
   const { serveDashboard } = yield* Effect.promise(() => import("../runtimes/view/job.ts"))
   console.log(JSON.stringify(yield* serveDashboard([run], "127.0.0.1", 0)))
-  const used = () => ({ cpu: cpuMillis(), megabytes: process.resourceUsage().maxRSS / 1024 })
+  const used = () => ({ cpu: cpuMillis(), megabytes: peakMegabytes() })
   const lines = createInterface(process.stdin).on("line", () => console.log(JSON.stringify(used())))
   yield* Effect.promise(() => once(lines, "close"))
 }, Effect.scoped)
 
 async function startView(run: string, cache: string) {
   const began = performance.now()
-  // Through a shell that stays, since a child's peak memory starts at what its parent holds.
-  const child = spawn("sh", ["-c", '"$@"; exit $?', "sh", process.execPath, import.meta.filename, "--serve", run], {
+  const child = spawn("sh", throughShell(process.execPath, import.meta.filename, "--serve", run), {
     env: { ...process.env, TILTYARD_CACHE: cache, TILTYARD_TOKEN: "" },
     stdio: ["pipe", "pipe", "inherit"],
   })
@@ -121,56 +117,69 @@ async function measure(folder: string, episodes: number) {
 
   const view = await startView(run, cache)
   const started = await view.sinceStart()
-  const costs = new Map<string, Cost>()
   const opened: Array<RunInfo> = []
-  costs.set("Open the run", await view.cost(async () => opened.push(await view.info())))
+  const opening = await view.cost(async () => opened.push(await view.info()))
+  const requests = [{ kind: "Opening the run", path: "runs", ...opening }]
   const [info] = opened
   if (info?.indexed !== 1 || info.episodes < episodes) throw new Error(`It opened as ${JSON.stringify(info)}.`)
   const [oldest = ""] = linesOf(log)
     .take(1)
     .map(({ bytes }) => bytes.toString())
-  for (const [name, path] of Object.entries(requestsFor(steps, JSON.parse(oldest)))) {
-    costs.set(name, await view.cost(() => view.get(`runs/${info.key}/${path}`)))
+  for (const [kind, paths] of Object.entries(requestsFor(steps, JSON.parse(oldest)))) {
+    for (const path of paths)
+      requests.push({ kind, path, ...(await view.cost(() => view.get(`runs/${info.key}/${path}`))) })
   }
   const whileAnswering = await view.used()
   await view.stop()
   const index = sum(readdirSync(join(cache, "views")).map((name) => statSync(join(cache, "views", name)).size))
-  return { scan, indexing, slowest, started, costs, whileIndexing, whileAnswering, index, log: statSync(log).size }
+  return { scan, indexing, slowest, started, requests, whileIndexing, whileAnswering, index, log: statSync(log).size }
 }
+
+type Measured = Awaited<ReturnType<typeof measure>>
+
+const megabytes = (count: number) => `${Math.round(count).toLocaleString("en")} MB`
+const seconds = ({ wall }: Cost) => `${(wall / 1000).toFixed(1)} s`
+const millis = ({ wall, cpu }: Cost) => `${Math.round(wall)} (${Math.round(cpu)})`
+
+const summaryOf = (measured: Measured): Array<[string, string]> => [
+  ["`episodes.jsonl`", megabytes(measured.log / 1e6)],
+  ["The index", megabytes(measured.index / 1e6)],
+  ["Reading and parsing every line, for comparison", seconds(measured.scan)],
+  ["Indexing", seconds(measured.indexing)],
+  ["Starting `view` from a checkout", seconds(measured.started)],
+  ...[...Map.groupBy(measured.requests, ({ kind }) => kind)].map(([kind, costs]): [string, string] => [
+    kind,
+    `${Math.round(Math.max(...costs.map(({ wall }) => wall)))} ms`,
+  ]),
+  ["Peak RSS while indexing", megabytes(measured.whileIndexing.megabytes)],
+  ["Peak RSS while answering", megabytes(measured.whileAnswering.megabytes)],
+]
+
+const detailOf = ({ indexing, slowest, requests }: Measured): Array<[string, string]> => [
+  ["Indexing", millis(indexing)],
+  ["The slowest list of runs meanwhile", String(Math.round(slowest))],
+  ...requests.map((request): [string, string] => [request.path, millis(request)]),
+]
 
 async function compare(most: number): Promise<void> {
   const sizes = [most / 10, most]
-  const results: Array<Awaited<ReturnType<typeof measure>>> = []
+  const results: Array<Measured> = []
   for (const episodes of sizes) {
     const folder = mkdtempSync(join(tmpdir(), "tiltyard-bench-"))
     const remove = () => rmSync(folder, { recursive: true, force: true })
     process.once("SIGINT", () => process.exit(130)).once("exit", remove)
     results.push(await measure(folder, episodes).finally(remove))
   }
-  const row = (name: string, cell: (result: (typeof results)[number]) => string | number) =>
-    printRow([name, ...results.map(cell)])
-  const seconds = ({ wall, cpu }: Cost) => `${(wall / 1000).toFixed(1)} (${(cpu / 1000).toFixed(1)})`
-  const millis = ({ wall, cpu }: Cost) => `${Math.round(wall)} (${Math.round(cpu)})`
-  const worst = (costs: Map<string, Cost>) => Math.max(...costs.values().map(({ wall }) => wall))
-  const titles = sizes.map((size) => `${size.toLocaleString("en")} episodes`)
-
-  printTitles(["`view`", ...titles])
-  row("`episodes.jsonl`, MB", ({ log }) => Math.round(log / 1e6))
-  row("Index, MB", ({ index }) => Math.round(index / 1e6))
-  row("Plain scan, s (CPU)", ({ scan }) => seconds(scan))
-  row("Indexing, s (CPU)", ({ indexing }) => seconds(indexing))
-  row("Slowest list of runs meanwhile, ms", ({ slowest }) => Math.round(slowest))
-  row("Starting again, until it listens, s (CPU)", ({ started }) => seconds(started))
-  row("Slowest request once indexed, ms", ({ costs }) => Math.round(worst(costs)))
-  row("Plain scan over that", ({ scan, costs }) => `${Math.round(scan.wall / worst(costs))}×`)
-  row("Peak RSS while indexing, MB", ({ whileIndexing }) => Math.round(whileIndexing.megabytes))
-  row("Peak RSS while answering, MB", ({ whileAnswering }) => Math.round(whileAnswering.megabytes))
-  printTitles(["Request, ms (CPU)", ...titles])
-  for (const name of results[0]?.costs.keys() ?? [])
-    row(name, ({ costs }) => millis(costs.get(name) ?? { wall: 0, cpu: 0 }))
+  function bySize(title: string, figuresOf: typeof summaryOf): string {
+    const columns = results.map(figuresOf)
+    const rows = columns.at(-1)?.map(([name], at) => [name, ...columns.map((column) => column[at]?.[1] ?? "")])
+    return table([title, ...sizes.map((size) => `${size.toLocaleString("en")} episodes`)], rows ?? [])
+  }
+  print(bySize("Milliseconds (of CPU)", detailOf))
+  report(most === MOST, "view", bySize("`view`", summaryOf))
 }
 
-const [first = "100000", run = "", episodes = ""] = process.argv.slice(2)
+const [first = MOST, run = "", episodes = ""] = process.argv.slice(2)
 if (first === "--serve") await Effect.runPromise(serve(run))
 else if (first === "--write")
   writeSimulatedRun(run, { episodes: +episodes, steps: Math.ceil(+episodes / EPISODES_A_STEP) })

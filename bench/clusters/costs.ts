@@ -6,20 +6,28 @@ import { Pool } from "../../core/environment/pool.ts"
 import { Settings } from "../../core/run/settings.ts"
 import { poolOn } from "../../runtimes/jobs.ts"
 import { openSandboxes } from "../../runtimes/sandboxes.ts"
-import { printRow, printTitles } from "../table.ts"
+import { cpuMillis, median } from "../measuring.ts"
 import { waitingTask } from "./waiting-task.ts"
 
 const [PAIRS, BUSY_CALLS, IDLE_SECONDS] = [1000, 10_000, 10]
 
-const median = (values: ReadonlyArray<number>): number =>
-  values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN
+export const CALL_TITLES = ["Provider", "A call", "In bubblewrap", "Added", "Ratio"]
+export const COST_TITLES = [
+  "Provider",
+  "Alive",
+  "Starts/s",
+  "CPU a start",
+  "Memory each",
+  "CPU each, idle",
+  "Calls/s",
+  "CPU a call",
+]
 
 /** In milliseconds, of the clock and of this process's CPU. */
 const cost = Effect.fnUntraced(function* <A, E, R>(work: Effect.Effect<A, E, R>) {
-  const [began, before] = [performance.now(), process.cpuUsage()]
+  const [began, before] = [performance.now(), cpuMillis()]
   const result = yield* work
-  const { user, system } = process.cpuUsage(before)
-  return { result, millis: performance.now() - began, cpu: (user + system) / 1000 }
+  return { result, millis: performance.now() - began, cpu: cpuMillis() - before }
 })
 
 const call = (lease: Lease) =>
@@ -40,8 +48,7 @@ export const measureCosts = Effect.fnUntraced(function* (kind: string, alive: nu
     PAIRS,
   )
   const [here = 0, there = 0] = [0, 1].map((at) => median(rounds.map((round) => round[at]?.millis ?? Number.NaN)))
-  printTitles(["Provider", "A call", "In bubblewrap", "Added", "Ratio"])
-  printRow([kind, ...[there, here, there - here].map((time) => `${time.toFixed(2)} ms`), (there / here).toFixed(1)])
+  const times = [there, here, there - here].map((time) => `${time.toFixed(2)} ms`)
 
   const before = process.memoryUsage.rss()
   const started = yield* cost(Effect.replicateEffect(remote, alive, { concurrency: 8 }))
@@ -51,17 +58,7 @@ export const measureCosts = Effect.fnUntraced(function* (kind: string, alive: nu
   const busy = yield* cost(
     Effect.forEach(started.result, (lease) => Effect.replicateEffect(call(lease), each), { concurrency: "unbounded" }),
   )
-  printTitles([
-    "Provider",
-    "Alive",
-    "Starts/s",
-    "CPU a start",
-    "Memory each",
-    "CPU each, idle",
-    "Calls/s",
-    "CPU a call",
-  ])
-  printRow([
+  const costs = [
     kind,
     alive,
     ((1000 * alive) / started.millis).toFixed(1),
@@ -70,5 +67,6 @@ export const measureCosts = Effect.fnUntraced(function* (kind: string, alive: nu
     `${(idle.cpu / IDLE_SECONDS / alive).toFixed(3)} ms/s`,
     Math.round((1000 * each * alive) / busy.millis),
     `${(busy.cpu / each / alive).toFixed(2)} ms`,
-  ])
+  ]
+  return { call: [kind, ...times, (there / here).toFixed(1)], costs }
 })

@@ -13,8 +13,10 @@ import { linuxMachine } from "../../providers/host/machine.ts"
 import { poolOn } from "../../runtimes/jobs.ts"
 import { openSandboxes } from "../../runtimes/sandboxes.ts"
 import { startNode } from "../../test/support/clusters/ray.ts"
-import { printRow, printTitles } from "../table.ts"
+import type { Cells } from "../report.ts"
 import { waitingTask } from "./waiting-task.ts"
+
+export const SCALING_TITLES = ["Ray nodes", "Episodes/s", "Against one node", "Share of what its places allow"]
 
 const [EPISODES, CALLS, PER_NODE] = [180, 4, 4]
 
@@ -51,7 +53,7 @@ const secondsForAll = Effect.gen(function* () {
 
 /** The nodes stay up for as long as the scope lasts. */
 export const measureScaling = Effect.gen(function* () {
-  printTitles(["Ray nodes", "Episodes/s", "Against one node", "Share of what its places allow"])
+  const rows: Array<Cells> = []
   let onOne: number | undefined
   for (const nodes of [1, 2, 3]) {
     yield* Effect.acquireRelease(
@@ -60,11 +62,12 @@ export const measureScaling = Effect.gen(function* () {
     )
     const rate = EPISODES / (yield* secondsForAll)
     onOne ??= rate
-    printRow([
+    rows.push([
       nodes,
       rate.toFixed(2),
       (rate / onOne).toFixed(2),
       `${Math.round((100 * rate * CALLS) / (nodes * PER_NODE))}%`,
     ])
   }
+  return rows
 })

@@ -1,9 +1,10 @@
 /** What leases cost on one provider, with the reference filesystem server in each environment. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { callTool } from "../core/environment/lease.ts"
-import { Pool, type PoolOptions } from "../core/environment/pool.ts"
-import { makeTasks } from "../core/task/task.ts"
+import { callTool } from "../../core/environment/lease.ts"
+import { Pool, type PoolOptions } from "../../core/environment/pool.ts"
+import { makeTasks } from "../../core/task/task.ts"
+import { median } from "../measuring.ts"
 import { CALL, timeBare } from "./bare.ts"
 
 const PAIRS = 15
@@ -11,9 +12,6 @@ const SUSTAINED = { seconds: 10, atOnce: 4 }
 const ALIVE = 200
 /** Lets the last one's clean-up end before the next is timed. */
 const SETTLE = "200 millis"
-
-const median = (values: ReadonlyArray<number>): number =>
-  values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN
 
 /** `bare` goes before `server` to start it without Tiltyard. */
 export const measureLeases = Effect.fnUntraced(function* (bare: ReadonlyArray<string>, server: ReadonlyArray<string>) {
