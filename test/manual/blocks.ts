@@ -5,6 +5,9 @@ import { root } from "../support/machine.ts"
 
 export const PAGES = ["README.md", ...globSync("docs/**/*.md", { cwd: root }).sort()]
 
+/** A page without its blocks. */
+export const proseOf = (file) => readFileSync(file, "utf8").replaceAll(/^ *(`{3,}).*?^ *\1$/gms, "")
+
 /** A block has a `file` if the sentence before it ends in "as `name`:". */
 export function blocksOf(page) {
   const text = readFileSync(join(root, page), "utf8")

@@ -1,10 +1,8 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { expect, it } from "vitest"
 import { root } from "../support/machine.ts"
-import { PAGES } from "./blocks.ts"
-
-const proseOf = (file) => readFileSync(file, "utf8").replaceAll(/^ *(`{3,}).*?^ *\1$/gms, "")
+import { PAGES, proseOf } from "./blocks.ts"
 
 /** As GitHub names them. */
 const anchorsOf = (file) =>
