@@ -22,6 +22,8 @@ const chain = { func: "raw", op: "=", value: "x" }
 const universe = {
   "server_list.json": JSON.stringify({ weather: { stdio: stdio("memory") }, date: { stdio: stdio("memory") } }),
   "weather_1.json": JSON.stringify({ question: "Rain?", mcp_servers: [{ name: "weather" }], evaluators: [chain] }),
+  "train.json": JSON.stringify([{ instruction: "Rain?", mcp_servers: [{ name: "date" }], evaluators: [chain] }]),
+  "rollout.yaml": "{ agent_mode: react_train, max_iterations: 2 }",
 }
 
 const VERIFIED = `dataset: row.jsonl
@@ -62,7 +64,6 @@ export const ROW = {
  * `lacks` matches samples that need what no test has: those are read, and not run.
  */
 export const READERS = {
-  "README.md": { files: { ...universe, "train.parquet": sum("1 + 1?") } },
   "docs/agent-endpoint.md": {
     names: [null],
     given: "import os",
@@ -91,6 +92,7 @@ export const READERS = {
   "docs/evaluators/verltool.md": {
     replace: ["evaluators:", "dataset: [{ reward_model: { ground_truth: '7' } }]\nevaluators:"],
   },
+  "docs/from-mcp-universe.md": { files: universe },
   "docs/images.md": { files: { "a.png": ours("tasks/recipes/vision/sample/images/0.png") }, lacks: /^run:/ },
   "docs/library.md": {
     names: [null, null],
@@ -105,8 +107,6 @@ export const READERS = {
     files: {
       ...universe,
       "tasks/weather_1.json": universe["weather_1.json"],
-      "train.json": JSON.stringify([{ instruction: "Rain?", mcp_servers: [{ name: "date" }], evaluators: [chain] }]),
-      "rollout.yaml": "{ agent_mode: react_train, max_iterations: 2 }",
     },
     names: ["operators.py", "operators.ts"],
     uses: "tiltyard prepare train.json --servers server_list.json --operators operators.ts --engine openai",
