@@ -2,7 +2,6 @@
 import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as z from "zod"
 import { withLease } from "../../core/environment/task-context.ts"
 import { BadInput, describe, Fault } from "../../core/errors.ts"
@@ -10,14 +9,12 @@ import { parseOptions, problemsOf } from "../../core/problems.ts"
 import { Arguments, Argv, Count } from "../../core/task/fields.ts"
 import type { EvaluatorContext, TaskContext } from "../../core/task/functions.ts"
 import { hiding } from "../../core/task/secrets.ts"
-import type { OnHost } from "../../core/tools/commons.ts"
-import { spawn } from "../../providers/host/spawn.ts"
-import { workerFields } from "../tools/files/python.ts"
 import type { Args } from "../tools/files/tool-file.ts"
-import { type Launch, startWorker } from "../tools/files/worker.ts"
+import { type Launch, startFirstWorker } from "../tools/files/worker.ts"
+import { Interpreter } from "../workers/programs.ts"
 import { poolOfWorkers } from "./python-pool.ts"
 
-export const PythonOptions = z.object({ python: workerFields.python, workers: Count.default(8) })
+export const PythonOptions = z.object({ python: Interpreter, workers: Count.default(8) })
 
 const Question = z.discriminatedUnion("do", [
   z.object({ do: z.literal("look_up"), name: z.enum(["state", "workdir"]) }),
@@ -63,12 +60,7 @@ export const loadPython = Effect.fnUntraced(function* (
   // It has all our variables.
   const redact = hiding(new Map(), [process.env])
   const launch: Launch = { python, file, holds, options: null, stallSeconds: 30, redact }
-  const withSpawner = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
-  const onHost: OnHost = (argv, env) => withSpawner(spawn(argv, { ...process.env, ...env }))
-  const first = yield* Effect.mapError(
-    startWorker(onHost, launch, () => Effect.void),
-    ({ message }) => new BadInput({ message }),
-  )
+  const first = yield* startFirstWorker(launch)
 
   async function call(
     context: TaskContext | EvaluatorContext,

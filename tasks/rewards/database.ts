@@ -2,6 +2,7 @@
  * `database`: judges the final state of an SQLite file in the work folder. Every check is first tried on the untouched
  * file, where a failure is a fault. So whatever fails afterwards is the agent's doing.
  */
+
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
@@ -14,7 +15,7 @@ import { Fault } from "../../core/errors.ts"
 import { closedObject } from "../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../core/task/evaluators/evaluator.ts"
 import { Bytes, staysInside, Text } from "../../core/task/fields.ts"
-import { programWords } from "../tools/programs.ts"
+import { Interpreter, programWords } from "../workers/programs.ts"
 import { isOrdered } from "./sql/clauses.ts"
 
 const Cell = z.union([z.string(), z.number(), z.boolean(), z.null()], { error: "must be text, a number or null." })
@@ -33,7 +34,7 @@ const Options = closedObject({
   parameters: z.record(z.string(), Cell).default({}),
   verifier: Code.optional(),
   size: Bytes.default(256 * 2 ** 20),
-  python: z.string().min(1).default("python3"),
+  python: Interpreter,
 }).superRefine(({ query, equals, unchanged, except, verifier }, context) => {
   const refuse = (message: string, key: string) => context.addIssue({ code: "custom", message, path: [key] })
   if (query && !equals) refuse("needs `equals`: the rows that it must give.", "query")
@@ -49,7 +50,7 @@ const NOTHING = new Uint8Array()
 const examine = Effect.fnUntraced(function* (lease: Lease, python: string, request: object, first: Uint8Array) {
   const place = yield* lease.workplace
   // Isolated, or it would import the agent's sqlite3.py.
-  const argv = programWords(python, "states").toSpliced(1, 0, "-I")
+  const argv = [python, "-I", ...programWords("tiltyard.tools.states")]
   const process = yield* place.exec({ argv, author: "task" })
   const ended = yield* lastWords(process)
   const input = [new TextEncoder().encode(`${JSON.stringify(request)}\n`), first]

@@ -7,11 +7,10 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
-import { noteTimeUp } from "../../core/environment/lateness.ts"
 import type { Lease } from "../../core/environment/lease.ts"
 import type { Sandbox } from "../../core/environment/sandbox.ts"
 import { within } from "../../core/environment/start-limit.ts"
-import { offTheClock } from "../../core/environment/stopwatch.ts"
+import { offTheClock, withinTime } from "../../core/environment/stopwatch.ts"
 import type { Fault } from "../../core/errors.ts"
 import type { Seat } from "../../core/tools/builtin.ts"
 
@@ -57,7 +56,7 @@ const ROUNDS = 6
 const ROUND = "500 millis"
 
 /** Those whose agent has run code, and so may be why a program does not start. */
-const used = new WeakSet<Lease>()
+const hasRunCode = new WeakSet<Lease>()
 
 /** Gives a way to take a turn. Turns come one after another, in the order in which they were asked for. */
 export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
@@ -66,8 +65,10 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
 ) {
   const scope = yield* Scope.fork(yield* Effect.scope)
   let live: { running: Running<Request, Reply>; own: Scope.Closeable; busy: boolean } | undefined
-  /** News of a loss, and the last that this turn has taken. A turn that is interrupted hands it back. */
-  let [untold, taken] = ["", ""]
+  /** News of a loss that the agent has yet to hear. */
+  let untold = ""
+  /** The last such news that this turn has taken. A turn that is interrupted hands it back. */
+  let taken = ""
   let wasCrowded = false
   let queue: Effect.Effect<void> = Effect.void
 
@@ -125,15 +126,15 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
       within(lease.spec.limits.startSeconds, `Starting ${name.replace("The", "the")}`),
       Effect.onError(() => Scope.close(own, Exit.void)),
     )
-    used.add(lease)
+    hasRunCode.add(lease)
     live = { running, own, busy: false }
-    return ""
   }, offTheClock)
 
-  const unlessAgents = Effect.fnUntraced(function* (fault: Fault) {
+  /** Gives what to tell the agent of a failed start that it may have caused. Any other stays a fault. */
+  const tellIfCaused = Effect.fnUntraced(function* (fault: Fault) {
     if (yield* passedLimit) return fault.message
     yield* Effect.flatMap(seat.sandbox, ({ check }) => check)
-    return used.has(seat.lease()) ? fault.message : yield* fault
+    return hasRunCode.has(seat.lease()) ? fault.message : yield* fault
   })
 
   const ask: Ask<Request, Reply> = Effect.fnUntraced(function* (request, seconds) {
@@ -141,14 +142,13 @@ export const makeResident = Effect.fnUntraced(function* <Request, Reply>(
     // A limit stays passed for good, so only the first time is news.
     if (!wasCrowded && live?.running.hasJobs?.()) yield* dropIfCrowded
     const before = yield* tell
-    const failure = live ? "" : yield* Effect.catch(begin(request), unlessAgents)
+    const failure = live ? "" : yield* Effect.catch(Effect.as(begin(request), ""), tellIfCaused)
     if (!live) return { reply: undefined, timedOut: false, before, after: failure }
     const { running } = live
     live.busy = true
-    const done = yield* Effect.timeoutOption(Effect.andThen(running.send(request), running.settled), seconds * 1000)
-    const timedOut = Option.isNone(done)
+    const { result } = yield* withinTime(seconds, Effect.andThen(running.send(request), running.settled))
+    const timedOut = Option.isNone(result)
     live.busy = timedOut
-    if (timedOut) yield* noteTimeUp(seconds * 1000)
     yield* stop
     yield* dropIfEnded
     if (timedOut) yield* dropIfCrowded

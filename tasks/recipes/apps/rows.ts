@@ -1,12 +1,12 @@
 /** AgentWorldModel: a row of gen_tasks.jsonl, joined on `scenario` with the files beside it. */
 import { existsSync } from "node:fs"
-import { mkdir, mkdtemp, readFile, rename, rm, writeFile } from "node:fs/promises"
+import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import * as z from "zod"
 import { describe } from "../../../core/errors.ts"
 import { cacheFolder, digestOf } from "../../../providers/host/installs.ts"
 import { type RowFormat, type RowsFile, readAs } from "../../rows/row-format.ts"
-import { programPath } from "../../tools/programs.ts"
+import { moduleSource } from "../../workers/programs.ts"
 
 const Scenario = z.object({
   scenario: z.string().transform((name) => (name.toLowerCase().match(/[a-z0-9]+/g) ?? []).join("_")),
@@ -87,7 +87,7 @@ async function appsOf(file: RowsFile) {
     const inserts = sample_data.tables.flatMap(({ insert_statements }) => insert_statements)
     seeds.set(scenario, JSON.stringify({ tables: tables.get(scenario), inserts }))
   }
-  const serve = await readFile(programPath("awm_app"), "utf8")
+  const serve = moduleSource("tiltyard.tools.awm_app")
   const apps = new Map<string, string>()
   for await (const { scenario, full_code } of rowsOf(file, "gen_envs.jsonl", App)) {
     const seed = seeds.get(scenario)

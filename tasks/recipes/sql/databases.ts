@@ -1,10 +1,11 @@
 /** Where the public datasets keep the database of a `db_id`, and its schema. */
+
 import { spawnSync } from "node:child_process"
 import { join, resolve } from "node:path"
 import * as z from "zod"
 import { staysInside } from "../../../core/task/fields.ts"
-import { programPath } from "../../tools/programs.ts"
 import { isFile } from "../../tools/sql/query.ts"
+import { workerWords } from "../../tools/sql/workers.ts"
 
 /** Beside the rows of Spider, BIRD and sql-eval. */
 const BESIDE = ["database", "test_database", "dev_databases", "train_databases", "databases", "db", "."]
@@ -41,7 +42,8 @@ const Reply = z.object({ rows: z.array(z.tuple([z.string()])).optional(), fault:
 /** Rows are shaped before there is a pool, and with no waiting, so it has a worker of its own. */
 export function schemaOf(database: string): string {
   const request = { database, sql: DEFINITIONS, seconds: 60, rows: 100_000, characters: 2 ** 24 }
-  const { stdout, stderr, error } = spawnSync("python3", ["-I", "-S", programPath("queries"), String(2 ** 30)], {
+  const [python, ...words] = workerWords({ python: "python3", memory: 2 ** 30 })
+  const { stdout, stderr, error } = spawnSync(python, words, {
     input: `${JSON.stringify(request)}\n`,
     encoding: "utf8",
     maxBuffer: 2 ** 25,

@@ -1,17 +1,17 @@
 /** Warm Pythons on this machine that hold math-verify: our side of `equivalence.py`. */
+
 import { availableParallelism, constants } from "node:os"
-import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
-import * as Queue from "effect/Queue"
 import * as z from "zod"
 import { lastWords } from "../../../core/environment/command.ts"
 import { offTheClock } from "../../../core/environment/stopwatch.ts"
 import { Fault } from "../../../core/errors.ts"
 import type { Commons, OnHost } from "../../../core/tools/commons.ts"
-import { privatePython, pythonPackage } from "../../../providers/host/python.ts"
-import { readJson, sendJson } from "../../tools/json-lines.ts"
-import { makeCrew } from "../../tools/python/crew.ts"
+import { privatePython } from "../../../providers/host/python.ts"
+import { makeCrew } from "../../workers/crew.ts"
+import { openInbox, sendJson } from "../../workers/json-lines.ts"
+import { programWords } from "../../workers/programs.ts"
 
 interface Question {
   readonly reference: string
@@ -43,20 +43,17 @@ export const installMathVerify = Effect.flatMap(Effect.serviceOption(ChildProces
 
 const startWorker = Effect.fnUntraced(function* (onHost: OnHost, python: string) {
   const process = yield* Effect.mapError(
-    onHost([python, "-I", join(pythonPackage, "tiltyard/rewards/equivalence.py")]),
+    onHost([python, "-I", ...programWords("tiltyard.rewards.equivalence")]),
     ({ message }) => fault(`did not start: ${message}`),
   )
   const ended = yield* lastWords(process)
-  const replies = yield* Queue.unbounded<Effect.Effect<Reply, Fault>>()
-  const last = Effect.flatMap(process.exit, (code) =>
-    OVERWHELMED.includes(code) ? Effect.succeed({ gaveUp: true, spent: true }) : Effect.flatMap(ended, fault),
+  const replies = yield* openInbox(process.stdout, Reply, 1000)
+  const atEnd = Effect.flatMap(process.exit, (code) =>
+    OVERWHELMED.includes(code) ? Effect.succeed<Reply>({ gaveUp: true, spent: true }) : Effect.flatMap(ended, fault),
   )
-  yield* readJson(process, Reply, 1000, (reply) => Queue.offerUnsafe(replies, Effect.succeed(reply))).pipe(
-    Effect.andThen(Queue.offer(replies, last)),
-    Effect.forkScoped,
-  )
+  const nextReply = Effect.flatMap(replies.next, (reply) => (reply ? Effect.succeed(reply) : atEnd))
   const next = (seconds: number) =>
-    Effect.timeoutOrElse(Effect.flatten(Queue.take(replies)), {
+    Effect.timeoutOrElse(nextReply, {
       duration: seconds * 1000,
       orElse: () => fault(`did not answer in ${seconds} s.`),
     })

@@ -9,10 +9,10 @@ import { offTheClock } from "../../../core/environment/stopwatch.ts"
 import { Fault } from "../../../core/errors.ts"
 import { closedObject } from "../../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../../core/task/evaluators/evaluator.ts"
-import { makeCrew } from "../../tools/python/crew.ts"
 import { matches } from "../../tools/python/public-tests.ts"
 import { errorsOf, snippetOptions, snippetsFor } from "../../tools/python/snippets.ts"
 import { head } from "../../tools/text.ts"
+import { makeCrew } from "../../workers/crew.ts"
 import { Extract, extractFrom } from "../extract.ts"
 import { lastProgram, withoutThoughts } from "./program.ts"
 import { type Calling, type Exchange, Suite } from "./suite.ts"
@@ -54,10 +54,7 @@ const turns = makeCrew(Effect.void, { few: availableParallelism(), most: 4 * ava
 const byCalls = Effect.fnUntraced(function* (lease: Lease, suite: Calling, trial: Trial, tally: Tally) {
   const inTurn = yield* lease.commons.shared("tests turns", turns)
   do {
-    const unloaded = yield* inTurn(
-      () => runTrial(newSandbox(lease, trial.memory), suite, trial, tally),
-      () => false,
-    )
+    const unloaded = yield* inTurn(() => runTrial(newSandbox(lease, trial.memory), suite, trial, tally))
     if (unloaded !== undefined) return tally.add({ failure: `the program did not load: ${unloaded}` })
   } while (!tally.isOver)
 })

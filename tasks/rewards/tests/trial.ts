@@ -1,21 +1,21 @@
 /**
- * Our side of `trial.py`. The program and the tests that call it each get a new sandbox, and what one prints is handed
+ * Our side of `rewards/trial/`. The program and the tests that call it each get a new sandbox, and what one prints is handed
  * to the other. The tests and their verdicts never enter the program's.
  */
-import { readFileSync } from "node:fs"
-import { join } from "node:path"
+
 import * as Effect from "effect/Effect"
-import * as Queue from "effect/Queue"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as z from "zod"
 import { lastWords } from "../../../core/environment/command.ts"
-import { noteTimeUp, unlessStalled } from "../../../core/environment/lateness.ts"
+import { unlessStalled } from "../../../core/environment/lateness.ts"
 import type { Sandbox } from "../../../core/environment/sandbox.ts"
+import { withinTime } from "../../../core/environment/stopwatch.ts"
 import { Fault } from "../../../core/errors.ts"
-import { pythonPackage } from "../../../providers/host/python.ts"
-import { readJson, sendJson } from "../../tools/json-lines.ts"
 import { ONE_THREAD, START_SECONDS } from "../../tools/python/runner.ts"
+import { openInbox, sendJson } from "../../workers/json-lines.ts"
+import { programWords } from "../../workers/programs.ts"
 import type { Calling } from "./suite.ts"
 import type { Tally } from "./tally.ts"
 
@@ -43,8 +43,6 @@ type News = z.output<typeof News>
 /** `seconds` is of processor time. One that sleeps, or stops its timer, is ended after this many times as long. */
 const PATIENCE = 2.5
 
-let source: string | undefined
-
 export const brokenTests = (why: string) => new Fault({ by: "evaluator", message: `The tests are broken: ${why}` })
 
 /** Runs the tests that the tally still lacks, until it is over or the program is lost. Gives why it would not load. */
@@ -54,34 +52,29 @@ export const runTrial = Effect.fnUntraced(function* (
   { python, ...trial }: Trial,
   tally: Tally,
 ) {
-  const start = Effect.fnUntraced(function* (...words: Array<string>) {
-    source ??= readFileSync(join(pythonPackage, "tiltyard/rewards/trial.py"), "utf8")
+  const start = Effect.fnUntraced(function* (end: "tests" | "program", ...words: Array<string>) {
     const sandbox = yield* open
-    const argv = [python, "-c", source, ...words]
+    const argv = [python, ...programWords(`tiltyard.rewards.trial.${end}`), ...words]
     return { sandbox, process: yield* sandbox.exec({ argv, env: ONE_THREAD, author: "server" }) }
   })
   const ends = yield* Effect.all([start("tests"), start("program", String(trial.memory))], { concurrency: 2 })
   const [{ process: tests }, { process: program }] = ends
   const ended = yield* lastWords(program)
 
-  const inbox = yield* Queue.unbounded<News>()
-  const gone: News = { failure: "the tests ran out of memory on what the program gave", lost: true }
-  yield* readJson({ ...tests, stdout: tests.stderr }, News, 2 ** 16, (news) => Queue.offerUnsafe(inbox, news)).pipe(
-    Effect.andThen(Queue.offer(inbox, gone)),
-    Effect.forkScoped,
-  )
+  const inbox = yield* openInbox(tests.stderr, News, 2 ** 16)
   yield* Effect.forkScoped(Stream.runForEach(tests.stdout, program.write))
   yield* sendJson(tests, { ...suite, ...trial, skip: tally.ended }).pipe(
     Effect.andThen(Stream.runForEach(program.stdout, tests.write)),
     Effect.andThen(tests.endInput),
     Effect.forkScoped,
   )
+  const gone: News = { failure: "the tests ran out of memory on what the program gave", lost: true }
   const late: News = { failure: `it did not end within ${trial.seconds} s`, lost: true }
-  const next = (seconds = PATIENCE * trial.seconds) =>
-    Effect.timeoutOrElse(Queue.take(inbox), {
-      duration: seconds * 1000,
-      orElse: () => Effect.as(noteTimeUp(seconds * 1000), late),
-    }).pipe(Effect.tap(({ broken }) => (broken ? brokenTests(broken) : Effect.void)))
+  const next = Effect.fnUntraced(function* (seconds: number = PATIENCE * trial.seconds) {
+    const { result } = yield* withinTime(seconds, inbox.next)
+    const news = Option.isSome(result) ? (result.value ?? gone) : late
+    return news.broken ? yield* brokenTests(news.broken) : news
+  })
 
   const { count } = yield* next(START_SECONDS)
   if (count === undefined) {

@@ -1,8 +1,8 @@
 /** A tool's file in Python. It is loaded once to find what is wrong with it, and then by a worker that episodes share. */
+
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as z from "zod"
 import { runCommand } from "../../../core/environment/command.ts"
 import { Threw } from "../../../core/environment/task-context.ts"
@@ -11,16 +11,15 @@ import { explain, parseOptions, problemsOf } from "../../../core/problems.ts"
 import { Argv, Seconds } from "../../../core/task/fields.ts"
 import { hiding } from "../../../core/task/secrets.ts"
 import type { Builtin, Kit, Seat } from "../../../core/tools/builtin.ts"
-import type { OnHost } from "../../../core/tools/commons.ts"
-import { spawn } from "../../../providers/host/spawn.ts"
+import { Interpreter } from "../../workers/programs.ts"
 import { baseToolKit } from "./base-tool.ts"
 import { type Attempt, type Functions, sessionOf, syntaxOf } from "./fronts.ts"
 import { About, type Args, DEFAULT_SECONDS, optionsOf, withInput } from "./tool-file.ts"
-import { type Launch, startWorker } from "./worker.ts"
+import { type Launch, startFirstWorker } from "./worker.ts"
 import { keepWorkers, type Workers } from "./workers.ts"
 
 /** The options that decide which worker an episode gets, so that no row may fill them. */
-export const workerFields = { python: z.string().min(1).default("python3"), stallSeconds: Seconds.min(2).default(30) }
+export const workerFields = { python: Interpreter, stallSeconds: Seconds.min(2).default(30) }
 
 const OfWorker = z.looseObject(workerFields)
 const OfBaseTool = OfWorker.extend({ seconds: Seconds.default(DEFAULT_SECONDS) })
@@ -56,9 +55,7 @@ export const pythonTool = Effect.fnUntraced(function* (file: string, { options, 
   })
   const given = OfWorker.safeParse(options, parseOptions)
   if (!given.success) return yield* new BadInput({ message: explain(problemsOf(given.error.issues), () => file) })
-  const withSpawner = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
-  const onHost: OnHost = (argv, env) => withSpawner(spawn(argv, { ...process.env, ...env }))
-  const found = yield* startWorker(onHost, launchFor(given.data, !byRow), () => Effect.void).pipe(
+  const found = yield* startFirstWorker(launchFor(given.data, !byRow)).pipe(
     Effect.flatMap(({ about }) => aboutOf(file, about)),
     Effect.scoped,
     Effect.mapError(({ message }) => new BadInput({ message })),

@@ -1,19 +1,23 @@
 /** One Python process that holds a tool's file. Every request ends: with its answer, or with the worker's loss. */
+
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
+import * as z from "zod"
 import { describeExit } from "../../../core/environment/command.ts"
 import { offTheClock } from "../../../core/environment/stopwatch.ts"
 import { Threw } from "../../../core/environment/task-context.ts"
-import { environmentFault, type Fault } from "../../../core/errors.ts"
+import { BadInput, environmentFault, type Fault } from "../../../core/errors.ts"
 import { waitingFor } from "../../../core/progress.ts"
 import type { Redact } from "../../../core/task/secrets.ts"
 import type { OnHost } from "../../../core/tools/commons.ts"
 import { pythonPackage } from "../../../providers/host/python.ts"
-import { linesOf, sendLine } from "../../../providers/host/spawn.ts"
+import { linesOf, sendLine, spawn } from "../../../providers/host/spawn.ts"
+import { readJson } from "../../workers/json-lines.ts"
 import type { Attempt } from "./fronts.ts"
 import type { Args } from "./tool-file.ts"
 
@@ -29,18 +33,22 @@ export interface Launch {
   readonly redact: Redact
 }
 
-interface Message {
-  readonly id?: number
-  readonly value?: unknown
-  readonly threw?: string
-  readonly unavailable?: boolean
-  /** The number of a question that it puts to us, about `value`. */
-  readonly ask?: number
-  readonly loaded?: unknown
-  readonly broken?: string
-}
+const Message = z
+  .object({
+    id: z.number(),
+    value: z.unknown(),
+    threw: z.string(),
+    unavailable: z.boolean(),
+    /** The number of a question that it puts to us, about `value`. */
+    ask: z.number(),
+    loaded: z.unknown(),
+    broken: z.string(),
+  })
+  .partial()
+type Message = z.output<typeof Message>
 
 const MAIN = "import sys; sys.path[0] = sys.argv.pop(); from tiltyard.tools.files.worker import main; main()"
+const LONGEST_MESSAGE = 2 ** 28
 const LOAD_SECONDS = 600
 const TICK_SECONDS = 0.5
 const LATE_SECONDS = 1.5
@@ -66,8 +74,7 @@ export const startWorker = Effect.fnUntraced(function* (
   const [beating, stalled] = [Latch.makeUnsafe(true), Latch.makeUnsafe(false)]
   let [silence, requests, stderr] = [0, 0, ""]
 
-  function hear(line: string): void {
-    const message: Message = JSON.parse(line)
+  function hear(message: Message): void {
     if (message.loaded) Deferred.doneUnsafe(loaded, Effect.succeed(message.loaded))
     if (message.broken) Deferred.doneUnsafe(loaded, Effect.fail(environmentFault(redact(message.broken))))
     silence = 0
@@ -84,7 +91,7 @@ export const startWorker = Effect.fnUntraced(function* (
       return onPrint(line)
     }),
   )
-  yield* Stream.runForEach(linesOf(child.stdout), (line) => Effect.try(() => hear(line))).pipe(
+  yield* readJson(child.stdout, Message, LONGEST_MESSAGE, hear).pipe(
     Effect.andThen(Effect.tap(child.exit, Fiber.join(printing))),
     Effect.match({
       onSuccess: (code) => describeExit({ code, stdout: "", stderr }),
@@ -164,3 +171,13 @@ export const startWorker = Effect.fnUntraced(function* (
 })
 
 export type Worker = Effect.Success<ReturnType<typeof startWorker>>
+
+/** One that is started before any work, to find what is wrong with the file. What it prints is dropped. */
+export const startFirstWorker = Effect.fnUntraced(function* (launch: Launch) {
+  const withSpawner = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
+  const onHost: OnHost = (argv, env) => withSpawner(spawn(argv, { ...process.env, ...env }))
+  return yield* Effect.mapError(
+    startWorker(onHost, launch, () => Effect.void),
+    ({ message }) => new BadInput({ message }),
+  )
+})

@@ -1,4 +1,5 @@
 /** `ipython_code`: cells of Python in a namespace that lasts as long as the episode. */
+
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { closedObject } from "../../../core/problems.ts"
@@ -6,13 +7,14 @@ import { Bytes, Seconds } from "../../../core/task/fields.ts"
 import type { ToolResult } from "../../../core/task/functions.ts"
 import type { Step } from "../../../core/tools/actions.ts"
 import { type Builtin, declareTool } from "../../../core/tools/builtin.ts"
+import { Interpreter } from "../../workers/programs.ts"
 import { FENCE, lines, stripStart, wrapOutput } from "../blocks.ts"
 import { defaultMemory, makeResident, type Outcome } from "../resident.ts"
 import { codeIn, shown, tidyTraceback, WRAPPING } from "./actions.ts"
 import { type Cell, startKernel } from "./kernel.ts"
 
 const Options = closedObject({
-  python: z.string().min(1).default("python3"),
+  python: Interpreter,
   seconds: Seconds.default(10),
   memory: Bytes.optional(),
   plots: z.int().nonnegative().default(8),

@@ -1,12 +1,12 @@
-/** A lasting Python in a sandbox: our side of `cells.py`. */
+/** A lasting Python in a sandbox: our side of `cells/supervisor.py`. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as z from "zod"
 import { lastWords } from "../../../core/environment/command.ts"
 import type { Sandbox } from "../../../core/environment/sandbox.ts"
 import { environmentFault } from "../../../core/errors.ts"
-import { readJson, sendJson } from "../json-lines.ts"
-import { programWords } from "../programs.ts"
+import { readJson, sendJson } from "../../workers/json-lines.ts"
+import { programWords } from "../../workers/programs.ts"
 import type { Running } from "../resident.ts"
 
 const Message = z.object({
@@ -34,21 +34,21 @@ const [SIGINT, SIGKILL] = [2, 9]
 const NOTHING = Message.parse({ stdout: "", stderr: "" })
 
 export const startKernel = Effect.fnUntraced(function* (sandbox: Sandbox, { python, memory = 0, plots }: Settings) {
-  const argv = [...programWords(python, "cells"), String(memory), String(plots)]
+  const argv = [python, ...programWords("tiltyard.tools.cells.supervisor"), String(memory), String(plots)]
   const process = yield* sandbox.exec({ argv, author: "server" })
   const ended = yield* lastWords(process)
   const settled = Latch.makeUnsafe(false)
   let last = NOTHING
   let exitCode: number | undefined
 
-  const reading = readJson(process, Message, LONGEST_MESSAGE, (message) => {
+  const reading = readJson(process.stdout, Message, LONGEST_MESSAGE, (message) => {
     last = message
     exitCode ??= message.exit
     settled.openUnsafe()
   })
   yield* Effect.forkScoped(
     Effect.gen(function* () {
-      yield* Effect.andThen(reading, process.endInput)
+      yield* Effect.andThen(Effect.ignore(reading), process.endInput)
       const code = yield* process.exit
       exitCode ??= code
       yield* settled.open

@@ -1,10 +1,10 @@
-/** Our side of `snippets.py`: a warm Python in a sandbox, which runs one snippet at a time. */
+/** Our side of `snippets/runner.py`: a warm Python in a sandbox, which runs one snippet at a time. */
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { lastWords } from "../../../core/environment/command.ts"
 import type { Limit, Sandbox } from "../../../core/environment/sandbox.ts"
 import { environmentFault } from "../../../core/errors.ts"
-import { programWords } from "../programs.ts"
+import { programWords } from "../../workers/programs.ts"
 
 export interface RunnerSettings {
   readonly python: string
@@ -39,7 +39,7 @@ export const START_SECONDS = 120
 export const KILLED = -9
 
 export const startRunner = Effect.fnUntraced(function* (sandbox: Sandbox, { python, ...settings }: RunnerSettings) {
-  const argv = [...programWords(python, "snippets"), JSON.stringify(settings)]
+  const argv = [python, ...programWords("tiltyard.tools.snippets.runner"), JSON.stringify(settings)]
   const process = yield* sandbox.exec({ argv, env: ONE_THREAD, author: "server", nests: settings.nests })
   const ended = yield* lastWords(process)
   const pull = yield* Stream.toPull(process.stdout)

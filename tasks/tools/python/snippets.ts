@@ -2,6 +2,7 @@
  * Where a snippet of the model's Python runs. If the episode has a sandbox, it runs there, and sees its files.
  * Otherwise each gets a sandbox for itself alone, forked from a warm Python, where the provider can do that.
  */
+
 import { availableParallelism } from "node:os"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -16,12 +17,13 @@ import { notify } from "../../../core/progress.ts"
 import { Bytes, Count, Seconds } from "../../../core/task/fields.ts"
 import type { Seat, Session } from "../../../core/tools/builtin.ts"
 import type { Commons } from "../../../core/tools/commons.ts"
-import { makeCrew } from "./crew.ts"
+import { makeCrew } from "../../workers/crew.ts"
+import { Interpreter } from "../../workers/programs.ts"
 import { KILLED, type Ran, type Runner, type RunnerSettings, type Snippet, startRunner } from "./runner.ts"
 
 export const snippetOptions = {
   seconds: Seconds.default(10),
-  python: z.string().min(1).default("python3"),
+  python: Interpreter,
   memory: Bytes.prefault("4G"),
   outputBytes: Bytes.prefault("8M"),
   workers: Count.default(Math.max(64, 4 * availableParallelism())),

@@ -1,19 +1,20 @@
 /** Runs one query on an SQLite file, within limits, and gives its rows or their table. */
+
 import { statSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import * as z from "zod"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import type { Problem } from "../../../core/problems.ts"
 import { Bytes } from "../../../core/task/fields.ts"
 import type { Commons } from "../../../core/tools/commons.ts"
 import { attempt } from "../../../providers/sandboxes/host-paths.ts"
-import { makeWorkers, type Program, type Reply } from "./workers.ts"
+import { Interpreter } from "../../workers/programs.ts"
+import { askWorker, type Program, type Reply } from "./workers.ts"
 
 export const programFields = {
   memory: Bytes.refine((bytes) => bytes >= 2 ** 26, "must be 64M or more.").default(2 ** 30),
-  python: z.string().min(1).default("python3"),
+  python: Interpreter,
 }
 
 export const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false
@@ -54,8 +55,7 @@ const ask = Effect.fnUntraced(function* <A>(
   form: { readonly characters: number; readonly table?: number | "named" },
   read: (reply: Reply) => A,
 ): Effect.fn.Return<Outcome<A>, Fault> {
-  const send = yield* commons.shared("sql workers", makeWorkers(commons.onHost))
-  const reply = yield* send({ python, memory }, { ...query, ...form })
+  const reply = yield* askWorker(commons, { python, memory }, { ...query, ...form })
   if (reply.fault) return yield* environmentFault(`The database ${query.database} cannot be read: ${reply.fault}.`)
   if (reply.timeout) return { status: "timedOut" }
   return reply.error === undefined ? { status: "done", ...read(reply) } : { status: "failed", error: reply.error }

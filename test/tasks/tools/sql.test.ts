@@ -16,7 +16,8 @@ async function database(options = { database: "dbs/a.db" }) {
   return { folder, act, call, ask: async (query, seconds) => (await call("sql", { query }, seconds)).text }
 }
 
-const workers = () => descendantsOf(process.pid).filter(({ command }) => command.includes("queries.py"))
+const workers = () =>
+  descendantsOf(process.pid).filter(({ command }) => command.includes("tiltyard.tools.queries.worker"))
 
 const ONE = "1\n1\n(1 row)"
 /** A single step of SQLite's, which takes hours. */

@@ -4,7 +4,6 @@ SymPy reads a string by evaluating it as Python, so here Python refuses to compi
 that passes its seconds of processor time ends this process with SIGPROF, which also stops a loop inside C.
 """
 
-import contextlib
 import json
 import logging
 import re
@@ -18,6 +17,8 @@ from typing import Any
 from math_verify import LatexExtractionConfig, parse, verify
 from sympy import Expr
 from sympy.polys.monomials import MonomialOps
+
+from tiltyard.tools.limits import lower
 
 MEMORY = 2 << 30
 #: A process that once held more is not used again. macOS counts it in bytes, and Linux in kilobytes.
@@ -75,10 +76,8 @@ def compare(reference: str, answer: str) -> dict[str, bool]:
 
 def main() -> None:
     logging.disable()
-    for limit, most in ((resource.RLIMIT_AS, MEMORY), (resource.RLIMIT_CORE, 0)):
-        # It may be lower already, and macOS has no limit on address space.
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(limit, (most, most))
+    lower(resource.RLIMIT_AS, MEMORY)
+    lower(resource.RLIMIT_CORE, 0)
     answers, sys.stdout = sys.stdout, sys.stderr
     sys.addaudithook(compile_only_numerals)
     # math-verify turns every error into "not equal", a broken install's too.
@@ -96,7 +95,3 @@ def main() -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
         spent = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > BLOATED
         print(json.dumps({**reply, "spent": spent}), file=answers, flush=True)
-
-
-if __name__ == "__main__":
-    main()

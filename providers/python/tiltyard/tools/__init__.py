@@ -1,1 +1,1 @@
-"""The programs behind the built-in tools. None imports another, or anything else of this package."""
+"""The programs behind the built-in tools."""

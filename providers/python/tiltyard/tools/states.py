@@ -76,7 +76,8 @@ def query_differs(database: sqlite3.Connection, request: dict[str, Any]) -> str 
         )
         for row in expected
     ]
-    if rows == wanted if request["ordered"] else collections.Counter(rows) == collections.Counter(wanted):
+    arranged = list if request["ordered"] else collections.Counter
+    if arranged(rows) == arranged(wanted):
         return None
     return f"expected {expected!r:.400}, got {[list(row) for row in rows[:20]]!r:.400}"
 
@@ -96,8 +97,9 @@ def check_unchanged(first: sqlite3.Connection, last: sqlite3.Connection, request
     before, after = tables_of(first), tables_of(last)
     spared = {name.lower(): condition for name, condition in request["except"].items()}
     named = [] if request["unchanged"] == "all" else [name.lower() for name in request["unchanged"]]
-    for table in sorted({*named, *spared} - {*before}):
-        raise Wrong(f"there is no table {table}")
+    unknown = {*named, *spared} - {*before}
+    if unknown:
+        raise Wrong(f"there is no table {min(unknown)}")
     for table in sorted({*named, *spared} if named else {*before, *after}):
         if before.get(table) != after.get(table):
             raise Wrong(f"the table {table} was made, dropped or altered")
@@ -182,7 +184,3 @@ def main() -> int:
             return 3
         out.write(result)
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -11,7 +11,13 @@ import os
 import threading
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    # Puts a question to the host, such as a command to run in the episode's sandbox.
+    Ask = Callable[[dict[str, Any]], Future[Any]]
 
 
 class Cancelled(BaseException):

@@ -97,5 +97,5 @@ def explain(error: BaseException, file: Path, has_options: bool = True) -> str:
         and "site-packages" not in Path(frame.filename).relative_to(file.parent).parts
     ]
     choice = "the option `python` names another" if has_options else "put another `python3` first on the PATH"
-    advice = f". It ran on {sys.executable}; {choice}." * isinstance(error, ImportError)
+    advice = f". It ran on {sys.executable}; {choice}." if isinstance(error, ImportError) else ""
     return f"{frames[-1] if frames else file}: {type(error).__name__}: {error}{advice}"

@@ -22,12 +22,12 @@ from tiltyard.tools.files.calls import Given, Unavailable, plain
 from tiltyard.tools.files.loading import import_file
 
 if TYPE_CHECKING:
-    from tiltyard.tools.files.shapes import Exec
+    from tiltyard.tools.files.calls import Ask
 
 VERL = ("data_source", "solution_str", "ground_truth", "extra_info")
 
 
-def services(ask: Exec, function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+def services(ask: Ask, function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     """What a context can do. For a coroutine, each is to be awaited."""
 
     def unpack(reply: SimpleNamespace) -> Any:
@@ -117,26 +117,28 @@ class Named:
             raise RuntimeError(str(error)) if isinstance(error, StopIteration) else error
         return value
 
-    async def ping(self, request: dict[str, Any], _: Exec) -> None:
+    async def ping(self, request: dict[str, Any], _: Ask) -> None:
         return None
 
-    async def describe(self, request: dict[str, Any], _: Exec) -> dict[str, Any]:
+    async def describe(self, request: dict[str, Any], _: Ask) -> dict[str, Any]:
         function = getattr(self.module, request["name"])
         verl = verl_names(function)
+        for_context = [] if verl else [None]
         try:
-            inspect.signature(function).bind(*[None] * (not verl), **dict.fromkeys([*verl, *request["keys"]]))
+            inspect.signature(function).bind(*for_context, **dict.fromkeys([*verl, *request["keys"]]))
         except TypeError as error:
             line = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_firstlineno", 1)
             return {"verl": verl, "misfit": str(error), "line": line}
         return {"verl": verl}
 
-    async def run(self, request: dict[str, Any], ask: Exec) -> dict[str, Any]:
+    async def run(self, request: dict[str, Any], ask: Ask) -> dict[str, Any]:
         function = getattr(self.module, request["name"])
         context = Given(**request["context"], **services(ask, function))
-        value = await self._call(function, *[context] * (not verl_names(function)), **request["arguments"])
+        positional = [] if verl_names(function) else [context]
+        value = await self._call(function, *positional, **request["arguments"])
         return self._outcome(value if request["scores"] else None, context)
 
-    async def apply(self, request: dict[str, Any], ask: Exec) -> dict[str, Any]:
+    async def apply(self, request: dict[str, Any], ask: Ask) -> dict[str, Any]:
         """Calls what one of MCP-Universe's decorators registered."""
         function = self.tables[request["kind"]][request["name"]]
         context = universe.Context(**request["context"], **services(ask, function))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -15,8 +14,7 @@ from tiltyard.tools.files.calls import Unavailable, call
 from tiltyard.tools.files.loading import Unfit, import_file, tool_class
 
 if TYPE_CHECKING:
-    # Runs a command in the episode's sandbox.
-    Exec = Callable[[dict[str, Any]], Future[Any]]
+    from tiltyard.tools.files.calls import Ask
 
 WORKERS = 32
 FIELDS = {
@@ -60,14 +58,14 @@ class Functions:
         if inspect.isfunction(given.get("parse")):
             self.about["syntax"] = {key: given[key] for key in ("usage", "stops") if key in given}
 
-    async def parse(self, request: dict[str, Any], _: Exec) -> Any:
+    async def parse(self, request: dict[str, Any], _: Ask) -> Any:
         return await call(self.module.parse, request["action"])
 
-    async def wrap(self, request: dict[str, Any], _: Exec) -> Any:
+    async def wrap(self, request: dict[str, Any], _: Ask) -> Any:
         wrap = getattr(self.module, "wrap", None)
         return await call(wrap, request["text"], request["action"]) if wrap else request["text"]
 
-    async def run(self, request: dict[str, Any], ask: Exec) -> Any:
+    async def run(self, request: dict[str, Any], ask: Ask) -> Any:
         async def exec_soon(argv: Sequence[str], input: str = "") -> Any:
             return await asyncio.wrap_future(ask({"argv": argv, "input": input}))
 
@@ -81,7 +79,7 @@ class Functions:
         )
         return with_sound_reward(await call(self.module.run, request["args"], context))
 
-    async def end(self, request: dict[str, Any], _: Exec) -> None:
+    async def end(self, request: dict[str, Any], _: Ask) -> None:
         self.states.pop(request["episode"], None)
 
 
@@ -98,11 +96,11 @@ class Instance:
             "syntax": {"usage": str(tool.get_usage_inst()), "stops": list(getattr(tool, "stop_tokens", None) or [])},
         }
 
-    async def parse(self, request: dict[str, Any], _: Exec) -> bool:
+    async def parse(self, request: dict[str, Any], _: Ask) -> bool:
         _parsed, valid = await call(self.tool.parse_action, request["action"])
         return bool(valid)
 
-    async def act(self, request: dict[str, Any], _: Exec) -> Any:
+    async def act(self, request: dict[str, Any], _: Ask) -> Any:
         method = getattr(self.tool, "aget_observations", None)
         if not inspect.iscoroutinefunction(method):
             method = self.tool.get_observations
@@ -113,6 +111,6 @@ class Instance:
             raise TypeError(f"an observation's text must be a str, not {type(text).__name__}")
         return {"observation": with_sound_reward(observation), "done": bool(dones[0]), "valid": bool(valids[0])}
 
-    async def end(self, request: dict[str, Any], _: Exec) -> None:
+    async def end(self, request: dict[str, Any], _: Ask) -> None:
         if await call(self.tool.has_env, request["episode"]):
             await call(self.tool.delete_env, request["episode"])

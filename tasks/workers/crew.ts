@@ -8,8 +8,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
-import { offTheClock } from "../../../core/environment/stopwatch.ts"
-import type { Fault } from "../../../core/errors.ts"
+import { offTheClock } from "../../core/environment/stopwatch.ts"
+import type { Fault } from "../../core/errors.ts"
 
 const IDLE_MILLIS = 60_000
 const LONG_MILLIS = 100
@@ -21,9 +21,16 @@ interface Member<W> {
   since: number
 }
 
+interface Rules<W> {
+  readonly few: number
+  readonly most: number
+  /** Whether it has ended by itself. It then gets no more jobs. */
+  isLost?(worker: W): boolean
+}
+
 export const makeCrew = Effect.fnUntraced(function* <W>(
   start: Effect.Effect<W, Fault, Scope.Scope>,
-  { most, few }: { readonly most: number; readonly few: number },
+  { few, most, isLost = () => false }: Rules<W>,
 ) {
   const members = yield* Scope.fork(yield* Effect.scope, "parallel")
   const background = yield* Scope.fork(yield* Effect.scope)
@@ -48,14 +55,18 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
   const hire = Effect.gen(function* () {
     const scope = yield* Scope.fork(members)
     const started = yield* Effect.exit(Scope.provide(start, scope))
-    hired += Number(Exit.isSuccess(started))
-    if (Exit.isSuccess(started)) return yield* free({ worker: started.value, scope, since: 0 })
+    if (Exit.isSuccess(started)) {
+      hired++
+      return yield* free({ worker: started.value, scope, since: 0 })
+    }
     yield* Scope.close(scope, Exit.void)
-    for (const one of waiting.splice(0, 1)) yield* Deferred.failCause(one, started.cause)
+    const first = waiting.shift()
+    if (first) yield* Deferred.failCause(first, started.cause)
   })
   const grow: Effect.Effect<void> = Effect.suspend(() => {
     const held = [...busy].filter(({ since }) => clock.currentTimeMillisUnsafe() - since > LONG_MILLIS).length
-    if (starting >= Math.min(few, waiting.length, Math.min(most, few + 2 * held) - hired)) return Effect.void
+    const lacking = Math.min(most, few + 2 * held) - hired
+    if (starting >= Math.min(few, waiting.length, lacking)) return Effect.void
     starting++
     const hiring = Effect.map(hire, () => starting--)
     return Effect.andThen(Effect.forkIn(hiring, background), grow)
@@ -67,6 +78,7 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
     hasWaiting.openUnsafe()
     const leave = Effect.suspend(() => {
       const at = waiting.indexOf(turn)
+      // It may just have been given a worker.
       if (at < 0) return Effect.ignore(Effect.flatMap(Deferred.await(turn), free))
       waiting.splice(at, 1)
       return Effect.void
@@ -84,13 +96,16 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
   })
   yield* Effect.forkIn(Effect.forever(Effect.delay(thin, IDLE_MILLIS / 2)), background)
 
+  const take: Effect.Effect<Member<W>, Fault> = Effect.suspend(() => {
+    const member = idle.pop()
+    if (!member) return offTheClock(wait)
+    return isLost(member.worker) ? Effect.andThen(dismiss(member), take) : Effect.succeed(member)
+  })
+
   /** A worker whose job failed, was interrupted or `spoils` it is not used again. */
-  return <A>(job: (worker: W) => Effect.Effect<A, Fault>, spoils: (result: A) => boolean) =>
+  return <A>(job: (worker: W) => Effect.Effect<A, Fault>, spoils: (result: A) => boolean = () => false) =>
     Effect.acquireUseRelease(
-      Effect.suspend(() => {
-        const member = idle.pop()
-        return member ? Effect.succeed(member) : offTheClock(wait)
-      }),
+      take,
       (member) => {
         member.since = clock.currentTimeMillisUnsafe()
         busy.add(member)
@@ -98,7 +113,8 @@ export const makeCrew = Effect.fnUntraced(function* <W>(
       },
       (member, exit) => {
         busy.delete(member)
-        return Exit.isSuccess(exit) && !spoils(exit.value) ? free(member) : dismiss(member)
+        const isFit = Exit.isSuccess(exit) && !spoils(exit.value) && !isLost(member.worker)
+        return isFit ? free(member) : dismiss(member)
       },
     )
 })

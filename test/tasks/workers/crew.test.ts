@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { TestClock } from "effect/testing"
 import { expect } from "vitest"
-import { environmentFault } from "../../../../core/errors.ts"
-import { makeCrew } from "../../../../tasks/tools/python/crew.ts"
+import { environmentFault } from "../../../core/errors.ts"
+import { makeCrew } from "../../../tasks/workers/crew.ts"
 
 const open = Effect.fnUntraced(function* () {
   const count = { alive: 0, peak: 0, broken: false }
@@ -17,11 +17,7 @@ const open = Effect.fnUntraced(function* () {
     () => Effect.sync(() => count.alive--),
   )
   const onCrew = yield* makeCrew(start, { most: 10, few: 2 })
-  const job = (millis) =>
-    onCrew(
-      () => Effect.sleep(millis),
-      () => false,
-    )
+  const job = (millis) => onCrew(() => Effect.sleep(millis))
   const jobs = (many, millis) =>
     Effect.forkChild(Effect.forEach(Array(many).fill(millis), job, { concurrency: "unbounded" }))
   return { count, job, jobs }
@@ -60,5 +56,32 @@ it.effect("fails every waiting job when no worker starts", () =>
     const all = yield* Effect.forkChild(Effect.all(Array(5).fill(Effect.flip(job(1))), { concurrency: "unbounded" }))
     yield* TestClock.adjust("1 second")
     expect((yield* Fiber.join(all)).map(({ message }) => message)).toEqual(Array(5).fill("no Python"))
+  }),
+)
+
+it.effect("gives no job to a worker that has ended, while idle or during its last job", () =>
+  Effect.gen(function* () {
+    const started = []
+    const start = Effect.acquireRelease(
+      Effect.sync(() => started[started.push({ lost: false, closed: false }) - 1]),
+      (worker) => Effect.sync(() => Object.assign(worker, { closed: true })),
+    )
+    const onCrew = yield* makeCrew(start, { few: 1, most: 1, isLost: ({ lost }) => lost })
+    const run = Effect.fnUntraced(function* (...jobs) {
+      const all = yield* Effect.forkChild(Effect.forEach(jobs, (job) => onCrew(job), { concurrency: "unbounded" }))
+      yield* TestClock.adjust("1 second")
+      return yield* Fiber.join(all)
+    })
+    const which = (worker) => Effect.sync(() => started.indexOf(worker))
+    const ending = (worker) =>
+      Effect.delay(
+        Effect.suspend(() => which(Object.assign(worker, { lost: true }))),
+        10,
+      )
+
+    expect(yield* run(which, which)).toEqual([0, 0])
+    started[0].lost = true
+    expect(yield* run(ending, which)).toEqual([1, 2])
+    expect(started.map(({ closed }) => closed)).toEqual([true, true, false])
   }),
 )

@@ -1,0 +1,1 @@
+"""The program behind `ipython_code`. It starts in `supervisor`."""

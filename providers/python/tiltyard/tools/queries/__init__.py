@@ -1,0 +1,1 @@
+"""The program behind the `sql` tool and evaluator. It starts in `worker`."""
