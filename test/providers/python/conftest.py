@@ -10,7 +10,7 @@ SIZES = {"vocab_size": 48, "num_hidden_layers": 3, "num_attention_heads": 4, "hi
 GROUPED = {"num_key_value_heads": 2, "intermediate_size": 48, "head_dim": 8, "max_position_embeddings": 256}
 ARCHITECTURES = {
     "llama": {**GROUPED, "tie_word_embeddings": True},
-    "qwen3": GROUPED,
+    "qwen3": {**GROUPED, "attention_bias": True},
     "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
     "mistral": {**GROUPED, "sliding_window": 8},
 }
@@ -47,3 +47,15 @@ def plain_logprobs():
         return (logits / temperature).log_softmax(-1)[range(len(response)), response].tolist()
 
     return compute
+
+
+@pytest.fixture
+def count_tokens():
+    """Gives a function that says how many tokens have gone into a model since."""
+
+    def start(model):
+        counts = []
+        model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].numel()))
+        return lambda: sum(counts)
+
+    return start

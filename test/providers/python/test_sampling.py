@@ -99,3 +99,14 @@ def test_logits_that_are_not_finite_stop_the_sampler():
     generation = Generation(0, [0], 1, [], 0)
     with pytest.raises(FloatingPointError, match="learning rate"):
         generation.draw(generation.cumulative(torch.tensor([math.nan, 0.0])))
+
+
+@pytest.mark.parametrize("folder", ["llama"], indirect=True)
+def test_neither_a_groups_prompt_nor_an_earlier_turn_is_computed_twice(policy, count_tokens):
+    sampler, computed = TreeSampler(policy.model), count_tokens(policy.model)
+    episodes = [[*range(5, 45), group] for group in (1, 2) for _ in range(4)]
+    for turn in range(3):
+        asked = [Generation(at, ids, 4, [], 10 * turn + at) for at, ids in enumerate(episodes)]
+        fed = [each.prompt + each.ids[:-1] for each in finish(sampler, asked)]
+        episodes = [[*each.prompt, *each.ids, 7, 8, 9] for each in asked]
+    assert computed() == len({tuple(ids[:end]) for ids in fed for end in range(1, len(ids) + 1)})

@@ -76,6 +76,43 @@ def test_the_gradient_is_that_of_each_sequence_alone_with_stale_tokens_weighed(
     assert metrics["maxLogprobGap"] < 1e-4
 
 
+def groups_of(prompts):
+    return [Row(prompt, response, MASK, 1.0, [None] * 3) for prompt in prompts for response in RESPONSES]
+
+
+@pytest.mark.parametrize("folder", ["llama"], indirect=True)
+@pytest.mark.parametrize(
+    ("micro_batch_tokens", "expected"),
+    [
+        # The 80 that all begin with, 10 more of each prompt, and 4 of each response, of which two share their first.
+        (1000, 80 + 2 * (10 + 11)),
+        (105, 80 + 2 * (10 + 11)),
+        # Each episode is a pass by itself, which starts at its prompt's last token.
+        (10, 80 + 2 * (9 + 3 * 5)),
+    ],
+)
+def test_an_update_computes_a_prompt_once_however_small_its_micro_batches(
+    policy, count_tokens, micro_batch_tokens, expected
+):
+    trainer, computed = trainer_for(policy, 4, None, micro_batch_tokens), count_tokens(policy.model)
+    trainer.reinforce([groups_of([PROMPT + [1] * 10, PROMPT + [2] * 10])], Objective(), 1e-4, 1.0)
+    assert computed() == expected
+
+
+@pytest.mark.parametrize("most_tokens", [10, 105, 1000])
+def test_every_weights_gradient_is_as_if_no_prompt_were_shared(policy, folder, most_tokens):
+    rows = groups_of([PROMPT, PROMPT + [1] * 10, PROMPT + [1] * 5 + [2] * 5, PROMPT[:30], [3]])
+    plain = AutoModelForCausalLM.from_pretrained(folder).eval()
+    for row in rows:
+        logprobs = plain(torch.tensor([row.inputs])).logits[0, row.positions].log_softmax(-1)
+        logprobs[range(3), row.targets].sum().backward()
+    policy.unfreeze(0, None)
+    for _, logprobs in score(policy, rows, 1.0, most_tokens):
+        logprobs.sum().backward()
+    for name, expected in plain.named_parameters():
+        assert (policy.trainable[name].grad.cpu() - expected.grad).norm() < 1e-4 * expected.grad.norm(), name
+
+
 def test_a_later_part_is_clipped_against_the_weights_before_the_first(policy):
     trainer = trainer_for(policy)
     metrics = trainer.reinforce([fresh_rows(policy), fresh_rows(policy)], Objective(0.01, 0.01), 1e-2, 1.0)

@@ -18,7 +18,7 @@ from transformers import (
 )
 from transformers.pytorch_utils import Conv1D
 
-from tiltyard.local.cpu import speed_up_decoding
+from tiltyard.local.cpu import speed_up_linear_layers
 from tiltyard.local.tree import adopt_tree_attention
 from tiltyard.local.vision import FAMILIES, Vision
 
@@ -58,7 +58,7 @@ class Policy:
         self._shipped_generation = self.model.generation_config
         self.model.generation_config = GenerationConfig()
         if device == "cpu":
-            speed_up_decoding(self.model)
+            speed_up_linear_layers(self.model)
         self.vision = Vision(folder, self.model) if sees else None
         # A tree knows a token by its id, and all images have the same ids.
         self.shares_prefixes = not sees and adopt_tree_attention(self.model)

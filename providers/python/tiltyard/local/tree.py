@@ -4,7 +4,7 @@ A node attends to its ancestors alone, at its own depth. It therefore gets the l
 would get in its sequence by itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,11 @@ ATTENTION = "token_tree"
 # Queries attend in blocks, each to the union of its members' ancestors. A larger block gathers
 # a shared prefix less often, and wastes more work on other members' branches.
 BLOCK = 64
+
+# One layer's keys, or its values.
+Slot = tuple[int, str]
+# Takes a slot's rows for the nodes of a pass, and gives them with those of earlier passes, by node.
+Join = Callable[[Slot, Tensor], Tensor]
 
 
 class TokenTree:
@@ -44,15 +49,6 @@ class TokenTree:
             under = node
         return path
 
-    def missing(self, ids: Sequence[int]) -> int:
-        """How many nodes `add` would make."""
-        node = ROOT
-        for known, token in enumerate(ids):
-            if (node, token) not in self._children:
-                return len(ids) - known
-            node = self._children[node, token]
-        return 0
-
     def visibility(self, queries: Sequence[int]) -> tuple[list[int], np.ndarray]:
         """The nodes that any query sees, and a mask of [query, those nodes]."""
         seen_by: dict[int, int] = {}
@@ -69,30 +65,10 @@ class TokenTree:
         return keys, ((bits[None, :] >> rows[:, None]) & np.uint64(1)).astype(bool)
 
 
-class KeyValueCache:
-    """Each layer's keys and values, one row a node."""
-
-    def __init__(self) -> None:
-        self._rows: dict[tuple[int, str], Tensor] = {}
-
-    def write(self, name: tuple[int, str], nodes: Tensor, values: Tensor, size: int) -> Tensor:
-        rows = self._rows.get(name, values[:0])
-        if len(rows) < size:
-            grown = values.new_empty((size + size // 2, *values.shape[1:]))
-            grown[: len(rows)] = rows
-            rows = self._rows[name] = grown
-        return rows.index_copy_(0, nodes, values)
-
-    def bytes_per_node(self) -> int:
-        return sum(rows[0].nbytes for rows in self._rows.values())
-
-
 @dataclass(frozen=True)
 class _Pass:
-    nodes: Tensor
     blocks: list[tuple[Tensor, Tensor]]
-    cache: KeyValueCache | None
-    size: int
+    join: Join | None
 
 
 def _attend(
@@ -107,9 +83,8 @@ def _attend(
     **_: object,
 ) -> tuple[Tensor, None]:
     keys, values = key[0].transpose(0, 1), value[0].transpose(0, 1)
-    if cache := tree_pass.cache:
-        keys = cache.write((id(module), "keys"), tree_pass.nodes, keys, tree_pass.size)
-        values = cache.write((id(module), "values"), tree_pass.nodes, values, tree_pass.size)
+    if join := tree_pass.join:
+        keys, values = join((id(module), "keys"), keys), join((id(module), "values"), values)
     outputs = [
         torch.nn.functional.scaled_dot_product_attention(
             queries,
@@ -132,11 +107,11 @@ def tree_logits(
     tree: TokenTree,
     nodes: Sequence[int],
     wanted: Sequence[int],
-    cache: KeyValueCache | None = None,
+    join: Join | None = None,
 ) -> Tensor:
     """Runs `nodes`, in rising order, and gives logits for those in `wanted`.
 
-    Every ancestor must be among `nodes` or in the cache. Without a cache, `nodes` is the whole tree.
+    Every ancestor must be among `nodes`, or come from `join`. Without that, `nodes` is the whole tree.
     """
 
     def tensor(values: Sequence[int]) -> Tensor:
@@ -153,7 +128,7 @@ def tree_logits(
         position_ids=tensor([tree.depths[node] for node in nodes])[None],
         logits_to_keep=tensor([row_of[node] for node in wanted]),
         use_cache=False,
-        tree_pass=_Pass(tensor(nodes), blocks, cache, len(tree)),
+        tree_pass=_Pass(blocks, join),
     ).logits
     return logits[0].float()
 

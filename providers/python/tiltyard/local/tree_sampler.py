@@ -2,14 +2,14 @@
 
 from collections import OrderedDict, deque
 
-import psutil
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from tiltyard.local.cache import KeyValueCache, cache_capacity
 from tiltyard.local.drafts import Drafts
 from tiltyard.local.generation import Generation
-from tiltyard.local.tree import KeyValueCache, TokenTree, tree_logits
+from tiltyard.local.tree import TokenTree
 
 # On a CPU a wider batch is no faster, and leaves each request less room for drafts.
 MOST_ACTIVE, MOST_ACTIVE_ON_CPU = 128, 32
@@ -21,16 +21,6 @@ Key = tuple[int, float, float]
 
 def _key(node: int, generation: Generation) -> Key:
     return node, generation.temperature, generation.top_p
-
-
-def cache_capacity(model: PreTrainedModel) -> int:
-    """How many nodes fit in a quarter of a GPU's free memory, or a tenth of the machine's."""
-    tree, cache = TokenTree(), KeyValueCache()
-    with torch.no_grad():
-        tree_logits(model, tree, tree.add([0]), [0], cache)
-    on_cuda = model.device.type == "cuda"
-    budget = torch.cuda.mem_get_info(model.device)[0] // 4 if on_cuda else psutil.virtual_memory().total // 10
-    return int(budget // cache.bytes_per_node())
 
 
 class TreeSampler:
@@ -117,6 +107,6 @@ class TreeSampler:
         for start in range(0, len(nodes), PREFILL_CHUNK):
             chunk = nodes[start : start + PREFILL_CHUNK]
             wanted = [node for node in chunk if node in leaves]
-            logits.update(zip(wanted, tree_logits(self._model, self._tree, chunk, wanted, self._cache), strict=True))
+            logits.update(zip(wanted, self._cache.logits(self._model, self._tree, chunk, wanted), strict=True))
         self._computed = len(self._tree)
         return logits
