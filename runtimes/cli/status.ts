@@ -1,5 +1,7 @@
 /** The live progress line: what events add up to, and how that reads. It does no I/O. */
+
 import type { ProgressEvent, Stage } from "../../core/progress.ts"
+import { sum } from "../../core/sum.ts"
 import { showDuration, showInterval, showUsage } from "./report.ts"
 
 const RATE_WINDOW_SECONDS = 30
@@ -10,7 +12,8 @@ export class Status {
   #detail = ""
   #stages: Readonly<Record<Stage, number>> | undefined
   #rewards = { total: 0, count: 0, stale: false }
-  #tokens: Array<{ readonly at: number; readonly count: number }> = []
+  /** By the second in which they were sampled. */
+  readonly #tokens = new Map<number, number>()
   #work: { readonly since: number; readonly total: number } | undefined
   #done = 0
 
@@ -41,7 +44,7 @@ export class Status {
         this.#stages = event.episodes
         break
       case "tokens":
-        this.#tokens.push({ at: now, count: event.count })
+        this.#addTokens(event.count, now)
         break
       case "episode":
         this.#done++
@@ -51,12 +54,12 @@ export class Status {
   }
 
   line(now: number): string {
-    this.#tokens = this.#tokens.filter(({ at }) => at > now - RATE_WINDOW_SECONDS)
+    this.#forgetOldTokens(now)
     if (this.#detail || !this.#work) return [this.#phase, this.#detail].filter(Boolean).join(": ")
     const { acquire = 0, run = 0, evaluate = 0 } = this.#stages ?? {}
     const { total, count } = this.#rewards
     const elapsed = now - this.#work.since
-    const tokens = this.#tokens.reduce((sum, { count }) => sum + count, 0)
+    const tokens = sum([...this.#tokens.values()])
     const left = (elapsed / this.#done) * (this.#work.total - this.#done)
     return [
       this.#phase,
@@ -65,6 +68,17 @@ export class Status {
       `${Math.round(tokens / Math.max(1, Math.min(elapsed, RATE_WINDOW_SECONDS)))} tokens/s`,
       `${this.#done > 0 && left >= 0 ? showDuration(left) : "?"} left`,
     ].join(" | ")
+  }
+
+  /** It forgets too, since a server asks for no line once it has printed its address. */
+  #addTokens(count: number, now: number): void {
+    const second = Math.ceil(now)
+    if (!this.#tokens.has(second)) this.#forgetOldTokens(now)
+    this.#tokens.set(second, (this.#tokens.get(second) ?? 0) + count)
+  }
+
+  #forgetOldTokens(now: number): void {
+    for (const second of this.#tokens.keys()) if (second <= now - RATE_WINDOW_SECONDS) this.#tokens.delete(second)
   }
 
   /** The last phase's mean stays on show until this one has a reward of its own. */

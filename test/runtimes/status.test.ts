@@ -1,3 +1,5 @@
+import { setFlagsFromString } from "node:v8"
+import { runInNewContext } from "node:vm"
 import { expect, it } from "vitest"
 import { Status } from "../../runtimes/cli/status.ts"
 import { plainText } from "../../runtimes/cli/terminal.ts"
@@ -9,6 +11,18 @@ it("shows the step, the reward, each stage, the rate of tokens and the time left
   status.take({ type: "tokens", count: 3000 }, 105)
   for (const reward of [1, 0, 0, null]) status.take({ type: "episode", reward }, 110)
   expect(status.line(120)).toBe("step 1/2 | reward 0.33 | acquire 1 run 5 evaluate 2 | 150 tokens/s | 3 min left")
+})
+
+it("keeps only the tokens of the last half minute, though no line is asked for", () => {
+  setFlagsFromString("--expose-gc")
+  const collect = runInNewContext("gc")
+  const heldBytes = () => collect() ?? process.memoryUsage().heapUsed
+  const status = new Status()
+  status.take({ type: "phase", name: "serving", total: 1 }, 0)
+  const before = heldBytes()
+  for (let turn = 1; turn <= 500_000; turn++) status.take({ type: "tokens", count: 10 }, turn / 2)
+  expect(heldBytes() - before).toBeLessThan(2 ** 21)
+  expect(status.line(250_000)).toContain("| 20 tokens/s |")
 })
 
 it("drops a download's last line when the next phase begins", () => {
