@@ -13,16 +13,16 @@ export function refuse(status: 400 | 404 | 409 | 413 | 429, message: string): ne
   throw new HTTPException(status, { message })
 }
 
-export function check<A>(value: unknown, schema: z.ZodType<A>): A {
+export function validated<A>(value: unknown, schema: z.ZodType<A>): A {
   const parsed = schema.safeParse(value, parseOptions)
   if (parsed.success) return parsed.data
   const problems = problemsOf(parsed.error.issues).slice(0, 10)
   return refuse(400, problems.map(({ message }) => message).join(" "))
 }
 
-export async function read<A>({ req }: Context, schema: z.ZodType<A>): Promise<A> {
+export async function readBody<A>({ req }: Context, schema: z.ZodType<A>): Promise<A> {
   const isEmpty = (await req.text()).trim() === ""
-  return check(isEmpty ? {} : await req.json().catch(() => refuse(400, "The body is not JSON.")), schema)
+  return validated(isEmpty ? {} : await req.json().catch(() => refuse(400, "The body is not JSON.")), schema)
 }
 
 export function jsonApp(): Hono<Guarded> {

@@ -18,6 +18,7 @@ async function digestOf(text: string): Promise<string> {
 
 export function makeAdmission() {
   const open = { choices: 0, characters: 0 }
+  /** The digests of the requests that have called a shared server. */
   const changedShared = new Map<string, true>()
 
   return async (request: HonoRequest, choices: number) => {
@@ -48,7 +49,8 @@ export function makeAdmission() {
           () => Effect.sync(() => count(-1)),
         ),
       onSharedEffect(): void {
-        acted = remember(changedShared, digest, true)
+        acted = true
+        remember(changedShared, digest, true)
       },
       /** Says of a fault whether the client may retry it. */
       advise: (refusal: Refusal): Refusal =>

@@ -1,4 +1,5 @@
 /** The agent endpoint's routes: OpenAI's chat and completions APIs, answered by the model with a task's tools. */
+
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import { type Context, Hono } from "hono"
@@ -7,10 +8,10 @@ import { describe } from "../../errors.ts"
 import { notify } from "../../progress.ts"
 import { deriveSeed } from "../../random.ts"
 import type { Settings } from "../../run/settings.ts"
-import { taskWithId } from "../../task/table.ts"
-import type { Task, TaskSet } from "../../task/task.ts"
+import type { TaskSet } from "../../task/task.ts"
 import type { Guarded } from "../guard.ts"
 import { MOST_BYTES } from "../json-app.ts"
+import { findTask } from "../tasks.ts"
 import { checkChoices, makeAdmission } from "./admission.ts"
 import { type Agent, type Choice, type Ending, type Piece, playChoice } from "./choice.ts"
 import { eventStream } from "./events.ts"
@@ -32,6 +33,10 @@ const seconds = () => Math.floor(Date.now() / 1000)
 
 const unexpected = (error: unknown) => new Refusal({ status: 500, message: describe(error) })
 
+function noSuchTask(message: string): never {
+  throw new Refusal({ status: 404, param: "task", code: "task_not_found", message })
+}
+
 export const makeAgentEndpoint = Effect.fnUntraced(function* ({ taskSet, settings, engine, play }: Serving) {
   const run = yield* FiberSet.makeRuntimePromise()
   const model = settings.model ?? taskSet.name
@@ -39,18 +44,12 @@ export const makeAgentEndpoint = Effect.fnUntraced(function* ({ taskSet, setting
   const admit = makeAdmission()
   let requests = 0
 
+  /** Throws a `Refusal` unless this server has that model. */
   function agentFor(named = model): Agent {
     if (!engine) throw new Refusal({ status: 404, code: "no_engine", message: NO_ENGINE })
     if (named === model) return { engine, play }
     const message = `This server's model is "${model}".`
     throw new Refusal({ status: 404, param: "model", code: "model_not_found", message })
-  }
-
-  function taskNamed(id = taskSet.tasks[0]?.id ?? ""): Task {
-    const task = taskWithId(taskSet.tasks, id)
-    if (task) return task
-    const message = `There is no task "${id}". GET /tasks lists them.`
-    throw new Refusal({ status: 404, param: "task", code: "task_not_found", message })
   }
 
   async function answer({ req }: Context, wording: Wording, asked: Asked, prompts: ReadonlyArray<Prompt>) {
@@ -72,7 +71,10 @@ export const makeAgentEndpoint = Effect.fnUntraced(function* ({ taskSet, setting
         (prompt, index) => {
           const choice: Choice = {
             ...prompt,
-            ...{ id: `${head.id}:${index}`, seed: deriveSeed(seed, index), sampling, stops: asked.stop },
+            id: `${head.id}:${index}`,
+            seed: deriveSeed(seed, index),
+            sampling,
+            stops: asked.stop,
             passOn: tell && ((piece) => tell(index, piece)),
             onSharedEffect: visit.onSharedEffect,
           }
@@ -122,13 +124,15 @@ export const makeAgentEndpoint = Effect.fnUntraced(function* ({ taskSet, setting
     app.post(`${base}/chat/completions`, bounded, async (context) => {
       const asked = readRequest(await context.req.text(), ChatRequest)
       const { engine } = agentFor(asked.model)
-      return answer(context, CHAT, asked, [await chatPrompt(taskNamed(asked.task), asked.messages, engine)])
+      return answer(context, CHAT, asked, [
+        await chatPrompt(findTask(taskSet, asked.task, noSuchTask), asked.messages, engine),
+      ])
     })
     app.post(`${base}/completions`, bounded, async (context) => {
       const asked = readRequest(await context.req.text(), CompletionRequest)
-      const [{ engine }, task] = [agentFor(asked.model), taskNamed(asked.task)]
+      const [{ engine }, task] = [agentFor(asked.model), findTask(taskSet, asked.task, noSuchTask)]
       checkChoices(asked.prompt.length * asked.n)
-      const prompts: Array<ReturnType<typeof rawPrompt>> = []
+      const prompts: Array<Prompt> = []
       for (const text of asked.prompt) {
         // Encoding a large batch in one go would hold up every other request.
         if (prompts.length > 0) await new Promise((resolve) => setTimeout(resolve))
@@ -136,11 +140,16 @@ export const makeAgentEndpoint = Effect.fnUntraced(function* ({ taskSet, setting
       }
       return answer(context, COMPLETION, asked, prompts)
     })
-    app.get(`${base}/models`, (context) => agentFor() && context.json({ object: "list", data: [card] }))
+    app.get(`${base}/models`, (context) => {
+      agentFor()
+      return context.json({ object: "list", data: [card] })
+    })
     app.get(`${base}/models/:model{.+}`, async (context, next) => {
       const named = context.req.param("model")
       // A task's server may be named "models", and the gateway has these routes for it.
-      return /^(mcp|sse)\/?$/.test(named) ? next() : agentFor(named) && context.json(card)
+      if (/^(mcp|sse)\/?$/.test(named)) return next()
+      agentFor(named)
+      return context.json(card)
     })
   }
   return app

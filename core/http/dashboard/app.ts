@@ -3,7 +3,7 @@ import type { Context } from "hono"
 import * as z from "zod"
 import { closedObject } from "../../problems.ts"
 import { STOPS } from "../../run/stored-lines.ts"
-import { check, jsonApp, refuse } from "../json-app.ts"
+import { jsonApp, refuse, validated } from "../json-app.ts"
 import type * as Protocol from "./protocol.ts"
 
 export type StepRange = Pick<Protocol.EpisodeQuery, "fromStep" | "toStep">
@@ -77,17 +77,17 @@ export function dashboardApp(runs: Runs, page: PageFiles) {
     })
   const byId = (name: "episode" | "group" | "tokens", noun: string) =>
     route(name, (run, context) => {
-      const { id } = check(queryOf(context), ById)
+      const { id } = validated(queryOf(context), ById)
       return run[name](id) ?? refuse(404, `There is no ${noun} "${id}" in what has been indexed of this run.`)
     })
 
   app.get("/api/runs", () => Response.json(runs.list()))
   route("steps", (run) => run.steps())
-  route("episodes", (run, context) => run.episodes(check(queryOf(context), Query), context.req.raw.signal))
+  route("episodes", (run, context) => run.episodes(validated(queryOf(context), Query), context.req.raw.signal))
   byId("episode", "episode")
   byId("group", "group")
   byId("tokens", "episode")
-  route("timeline", (run, context) => run.timeline(check(queryOf(context), Range)))
+  route("timeline", (run, context) => run.timeline(validated(queryOf(context), Range)))
   route("tools", (run) => run.tools())
   app.get("*", (context) => {
     const file = page.get(context.req.path.slice(1) || "index.html")

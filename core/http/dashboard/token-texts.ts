@@ -6,7 +6,12 @@ const MOST_HELD = 4
 
 /** Tokens are decoded after those before them, since a decoder may drop a first token's space or join its bytes. */
 export function tokenTexts(ids: ReadonlyArray<number>, decode: (ids: Array<number>) => string): Array<string> {
-  let [from, settled, shown, silent] = [0, 0, 0, 0]
+  /** Where decoding starts, and where the last token ends whose text was whole. */
+  let [from, settled] = [0, 0]
+  /** How many characters of that decoding earlier tokens have had. */
+  let shown = 0
+  /** How many tokens in a row have added none. */
+  let silent = 0
   return ids.map((_, at) => {
     const text = decode(ids.slice(from, at + 1))
     const whole = text.replace(UNFINISHED, "")
@@ -17,7 +22,9 @@ export function tokenTexts(ids: ReadonlyArray<number>, decode: (ids: Array<numbe
       return own
     }
     const own = text.slice(shown)
-    ;[from, settled, silent] = [settled, at + 1, 0]
+    from = settled
+    settled = at + 1
+    silent = 0
     shown = decode(ids.slice(from, settled)).length
     return own
   })

@@ -1,13 +1,14 @@
 /** The gateway's routes: an outside client leases an environment, and reaches its MCP servers. */
+
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type { Context } from "hono"
 import * as z from "zod"
 import { closedObject, suggest } from "../../problems.ts"
 import { Seconds } from "../../task/fields.ts"
-import { taskWithId } from "../../task/table.ts"
 import type { Task, TaskSet } from "../../task/task.ts"
-import { jsonApp, read, refuse } from "../json-app.ts"
+import { jsonApp, readBody, refuse } from "../json-app.ts"
+import { findTask, listTasks } from "../tasks.ts"
 import { makeSessions, type Target } from "./sessions.ts"
 import { makeTenancies, type Tenancy } from "./tenancies.ts"
 
@@ -32,13 +33,11 @@ function show({ id, lease, bridges, expiresAt }: Tenancy, base: string) {
 }
 
 /** A lease lasts `leaseSeconds`, unless its client asks for another time. */
-export const makeGateway = Effect.fnUntraced(function* ({ tasks }: TaskSet, leaseSeconds: number) {
+export const makeGateway = Effect.fnUntraced(function* (taskSet: TaskSet, leaseSeconds: number) {
   const tenancies = yield* makeTenancies
   const run = yield* FiberSet.makeRuntimePromise()
   const sessions = makeSessions()
 
-  const taskNamed = (id = tasks[0]?.id ?? ""): Task =>
-    taskWithId(tasks, id) ?? refuse(404, `There is no task "${id}". GET /tasks lists them.`)
   const tenancyOf = ({ req }: Context): Tenancy =>
     tenancies.find(req.param("id") ?? "") ?? refuse(404, "There is no such lease. It may have expired.")
   const open = ({ req }: Context, task: Task, seconds = leaseSeconds) =>
@@ -47,21 +46,22 @@ export const makeGateway = Effect.fnUntraced(function* ({ tasks }: TaskSet, leas
   /** With no lease in its path, a session has one of its own, for as long as it is in use. */
   async function targetOf(context: Context): Promise<Target> {
     const { id, server = "" } = context.req.param()
-    const task = id ? tenancyOf(context).lease.task : taskNamed(context.req.query("task"))
+    const task = id ? tenancyOf(context).lease.task : findTask(taskSet, context.req.query("task"))
     const names = Object.keys(task.spec().mcpServers)
     const unknown = () => refuse(404, `There is no server "${server}".${suggest(server, names)}`)
     if (!names.includes(server)) unknown()
     const tenancy = id ? tenancyOf(context) : await open(context, task)
     const bridge = tenancy.bridges.get(server) ?? unknown()
-    return { bridge, onUse: () => id || tenancy.renew(), onClose: () => id || tenancy.renew(0) }
+    if (id) return { bridge }
+    return { bridge, onUse: () => tenancy.renew(), onClose: () => tenancy.renew(0) }
   }
   const placeOf = ({ req }: Context) => `${req.param("id")} ${req.param("server")}`
 
   const app = jsonApp()
-  app.get("/tasks", (context) => context.json(tasks.map(({ id, split }) => ({ id, split }))))
+  app.get("/tasks", (context) => context.json(listTasks(taskSet)))
   app.post("/leases", async (context) => {
-    const { task, seconds } = await read(context, NewLease)
-    return context.json(show(await open(context, taskNamed(task), seconds), context.env.base), 201)
+    const { task, seconds } = await readBody(context, NewLease)
+    return context.json(show(await open(context, findTask(taskSet, task), seconds), context.env.base), 201)
   })
   for (const at of ["/leases/:id/:server", "/:server"]) {
     app.all(`${at}/mcp`, (context) => sessions.streamable(context.req.raw, placeOf(context), () => targetOf(context)))
@@ -73,7 +73,7 @@ export const makeGateway = Effect.fnUntraced(function* ({ tasks }: TaskSet, leas
   }
   app.get("/leases/:id", (context) => context.json(show(tenancyOf(context), context.env.base)))
   app.post("/leases/:id/renew", async (context) => {
-    const { seconds } = await read(context, Renewal)
+    const { seconds } = await readBody(context, Renewal)
     tenancyOf(context).renew(seconds)
     return context.json(show(tenancyOf(context), context.env.base))
   })

@@ -7,8 +7,8 @@ import type { Bridge } from "./bridge.ts"
 /** What a new session is joined to. */
 export interface Target {
   readonly bridge: Bridge
-  onUse(): void
-  onClose(): void
+  onUse?(): void
+  onClose?(): void
 }
 
 type Handle = (request: Request, body: unknown) => Response | Promise<Response>
@@ -29,10 +29,12 @@ export function makeSessions() {
 
   async function begin(key: string, transport: Transport, { bridge, onUse, onClose }: Target, handle: Handle) {
     sessions.set(key, (request, body) => {
-      onUse()
+      onUse?.()
       return handle(request, body)
     })
-    transport.onclose = () => sessions.delete(key) && onClose()
+    transport.onclose = () => {
+      if (sessions.delete(key)) onClose?.()
+    }
     await bridge(transport)
   }
 

@@ -2,7 +2,7 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import type { ChatEngine, TokenEngine } from "../../episode/engine.ts"
+import type { ChatEngine, Sampling, TokenEngine } from "../../episode/engine.ts"
 import type { Episode } from "../../episode/episode.ts"
 import type { Format } from "../../episode/formats/format.ts"
 import { withoutStrayToken } from "../../episode/vision/stray-token.ts"
@@ -25,7 +25,9 @@ import { Outbox } from "./outbox.ts"
 import type { Answer, Submission } from "./protocol.ts"
 
 const MOST_OPEN = 2 ** 16
+const UNLIMITED = Number.POSITIVE_INFINITY
 
+/** What all the callers of a service have in common. */
 export interface Grounds {
   readonly settings: Settings
   readonly engine: TokenEngine | ChatEngine | undefined
@@ -40,6 +42,12 @@ interface Open {
   readonly turns: ReturnType<typeof handBack>
 }
 
+const samplingOf = ({ temperature, topP, maxTokens }: Submission, usual: Sampling): Sampling => ({
+  temperature: temperature ?? usual.temperature,
+  topP: topP ?? usual.topP,
+  maxTokens: maxTokens ?? usual.maxTokens,
+})
+
 export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join, watch, play }: Grounds) {
   const run = yield* FiberSet.makeRuntime()
   const stopped = yield* Deferred.make<string>()
@@ -50,38 +58,28 @@ export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join,
   /** What each id was asked with, as a hash. */
   const asked = new Map<string, number>()
 
-  const see = Effect.fnUntraced(
+  const playAndSend = Effect.fnUntraced(
     function* (id: string, task: Task, submission: Submission, format: Format | undefined, { cancelled, turns }: Open) {
-      const {
-        group,
-        step,
-        contextLength = Number.POSITIVE_INFINITY,
-        responseTokens = Number.POSITIVE_INFINITY,
-      } = submission
+      const { group, step, contextLength = UNLIMITED, responseTokens = UNLIMITED } = submission
       const member = join(submission)
-      const { seed = deriveSeed(settings.seed, step, group, member.place) } = submission
-      const { sampling } = settings
-      const { temperature = sampling.temperature, topP = sampling.topP, maxTokens = sampling.maxTokens } = submission
       const tokens = Math.min(task.spec().limits.tokens, responseTokens)
       const own: TokenEngine | undefined = format && { kind: "tokens", format, contextLength, generate: turns.generate }
       const request: Request = {
-        ...{
-          id,
-          task,
-          group,
-          step,
-          seed,
-          tokens,
-          contextLength,
-          peer: member.peer,
-          cancelled: Deferred.await(cancelled),
-        },
-        sampling: { temperature, topP, maxTokens },
+        id,
+        task,
+        group,
+        step,
+        tokens,
+        contextLength,
+        seed: submission.seed ?? deriveSeed(settings.seed, step, group, member.place),
+        sampling: samplingOf(submission, settings.sampling),
+        peer: member.peer,
+        cancelled: Deferred.await(cancelled),
         ...(own && { engine: () => own }),
       }
-      const needy = whatNeedsGroup(task)
-      const playing = needy
-        ? Effect.raceFirst(play(request), member.forsaken(needy, settings.leaseSeconds))
+      const groupTerm = whatNeedsGroup(task)
+      const playing = groupTerm
+        ? Effect.raceFirst(play(request), member.forsaken(groupTerm, settings.leaseSeconds))
         : play(request)
       const episode = yield* Effect.onError(playing, () => Effect.sync(() => member.end(null)))
       const { reward, fault, stop } = episode
@@ -103,6 +101,7 @@ export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join,
     Effect.catchDefect((defect) => Deferred.succeed(stopped, String(defect))),
   )
 
+  /** Gives nothing for one that the caller has received. */
   const find = (id: string) => open.get(id) ?? (asked.has(id) ? undefined : refuse(404, `There is no episode "${id}".`))
 
   return {
@@ -117,13 +116,13 @@ export const makeCaller = Effect.fnUntraced(function* ({ settings, engine, join,
       if (asked.has(id) || open.has(id)) refuse(409, `The episode "${id}" was asked for with other settings.`)
       if (!format && !engine) refuse(400, "The service has no engine. Give it --engine, or let the caller sample.")
       if (settings.trainOnObservations) refuse(400, `The service's setting trainOnObservations ${ONLY_LOCAL}`)
-      const needy = submission.groupSize ? undefined : whatNeedsGroup(task)
-      if (needy) refuse(400, `"${needy}" in the reward of ${task.id} depends on the group. Give groupSize.`)
+      const groupTerm = submission.groupSize ? undefined : whatNeedsGroup(task)
+      if (groupTerm) refuse(400, `"${groupTerm}" in the reward of ${task.id} depends on the group. Give groupSize.`)
       if (open.size >= MOST_OPEN) refuse(429, `A caller may have ${MOST_OPEN} episodes that it has not received.`)
       const entry: Open = { cancelled: Deferred.makeUnsafe(), turns: handBack(id, outbox) }
       remember(asked, id, hash)
       open.set(id, entry)
-      run(see(id, task, submission, format, entry))
+      run(playAndSend(id, task, submission, format, entry))
     },
     cancel(id: string): void {
       const entry = find(id)

@@ -7,7 +7,8 @@ const AFTER_HANGING_UP = 15
 
 export const makePresence = Effect.fnUntraced(function* (seconds: number) {
   const clock = yield* Clock.Clock
-  let [open, expires] = [0, 0]
+  let open = 0
+  let expires = 0
   function renew(term = seconds): void {
     expires = clock.currentTimeMillisUnsafe() + Math.min(seconds, term) * 1000
   }

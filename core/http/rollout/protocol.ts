@@ -1,6 +1,8 @@
 /** Version 1 of the rollout service. Requests are checked against these schemas, and its OpenAPI document is made from them. */
+
 import * as z from "zod"
 import { closedObject } from "../../problems.ts"
+import { STOPS } from "../../run/stored-lines.ts"
 
 export const BASE = "/rollout/v1"
 
@@ -77,7 +79,7 @@ const Episode = z.object({
   correctness: z.number().optional().describe("What the evaluators alone gave, where the reward holds more."),
   terms: z.array(z.object({ term: z.string(), amount: z.number(), reason: z.string() })).optional(),
   stepRewards: z.array(z.object({ turn: Positive, tool: z.string(), reward: z.number() })).optional(),
-  stop: z.enum(["answered", "tool_ended", "turn_limit", "token_limit", "time_limit", "fault", "cancelled"]),
+  stop: z.enum(STOPS),
   fault: z.object({ by: z.enum(["environment", "engine", "evaluator"]), message: z.string() }).nullable(),
   messages: z.array(z.looseObject({ role: z.string() })),
   sequences: z.array(

@@ -1,4 +1,5 @@
 /** The rollout service's routes: a trainer submits tasks, and receives scored episodes as they end. */
+
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -8,10 +9,10 @@ import type { Context } from "hono"
 import type { Format } from "../../episode/formats/format.ts"
 import { notify } from "../../progress.ts"
 import { defaultFaultPolicy, watchFaults } from "../../rollout/fault-policy.ts"
-import { taskWithId } from "../../task/table.ts"
 import type { TaskSet } from "../../task/task.ts"
-import { check, jsonApp, read, refuse } from "../json-app.ts"
+import { jsonApp, readBody, refuse, validated } from "../json-app.ts"
 import { remember } from "../recent.ts"
+import { findTask, listTasks } from "../tasks.ts"
 import { type Caller, type Grounds, makeCaller } from "./caller.ts"
 import { makeGroups } from "./groups.ts"
 import { openApi } from "./openapi.ts"
@@ -75,9 +76,9 @@ export const makeRolloutService = Effect.fnUntraced(function* (serving: Serving)
     const sample = format ? { text: SAMPLE, ids: [...format.write({ content: SAMPLE, calls: [] })] } : null
     return context.json({ tasks: taskSet.name, model: settings.model ?? null, engine: engine !== undefined, sample })
   })
-  routes.get("/tasks", (context) => context.json(taskSet.tasks.map(({ id, split }) => ({ id, split }))))
+  routes.get("/tasks", (context) => context.json(listTasks(taskSet)))
   routes.post("/callers", async (context) => {
-    const { seconds = settings.leaseSeconds } = await read(context, NewCaller)
+    const { seconds = settings.leaseSeconds } = await readBody(context, NewCaller)
     if (callers.size >= MOST_CALLERS) refuse(429, `There may be ${MOST_CALLERS} callers at most.`)
     const id = crypto.randomUUID()
     await new Promise<void>((ready) => fork(keep(id, seconds, ready)))
@@ -88,7 +89,7 @@ export const makeRolloutService = Effect.fnUntraced(function* (serving: Serving)
     return context.body(null, 204)
   })
   routes.get("/callers/:caller/events", async (context) => {
-    const { after, wait } = check(context.req.query(), Poll)
+    const { after, wait } = validated(context.req.query(), Poll)
     const { outbox, presence, stopped } = callerOf(context)
     if (after > outbox.last) refuse(400, `after: there have been only ${outbox.last} events.`)
     const reading = Effect.raceFirst(outbox.read(after, wait), Effect.flatMap(stopped, Effect.fail))
@@ -97,10 +98,8 @@ export const makeRolloutService = Effect.fnUntraced(function* (serving: Serving)
     return context.body(events.success, 200, { "content-type": "application/json" })
   })
   routes.put("/callers/:caller/episodes/:id", async (context) => {
-    const [id, submission] = [check(context.req.param("id"), Name), await read(context, Submission)]
-    const task =
-      taskWithId(taskSet.tasks, submission.task) ??
-      refuse(404, `There is no task "${submission.task}". GET /tasks lists them.`)
+    const [id, submission] = [validated(context.req.param("id"), Name), await readBody(context, Submission)]
+    const task = findTask(taskSet, submission.task)
     const handsBack = submission.generation === "caller"
     if (handsBack && !format) refuse(400, "The service needs the model's tokenizer. Start it with --model.")
     callerOf(context).submit(id, task, submission, handsBack ? format : undefined)
@@ -111,7 +110,7 @@ export const makeRolloutService = Effect.fnUntraced(function* (serving: Serving)
     return context.body(null, 204)
   })
   routes.put("/callers/:caller/episodes/:id/turns/:turn{[0-9]+}", async (context) => {
-    const answer = await read(context, Answer)
+    const answer = await readBody(context, Answer)
     callerOf(context).answer(context.req.param("id"), Number(context.req.param("turn")), answer)
     return context.body(null, 204)
   })

@@ -22,6 +22,19 @@ export interface ToolServerSettings extends DispatchSettings {
 const MOST_BYTES = 2 ** 28
 const MOST_BYTES_HELD = 2 ** 30
 const REPEAT_MILLIS = 30_000
+const MOST_TOLD = 20
+
+/** A `notify` for what a whole batch may say at once: in each period it gives only so many messages, and each once. */
+const makeTeller = Effect.gen(function* () {
+  const told = new Set<string>()
+  yield* Effect.sync(() => told.clear()).pipe(Effect.delay(REPEAT_MILLIS), Effect.forever, Effect.forkScoped)
+  return (message: string) =>
+    Effect.suspend(() => {
+      if (told.size >= MOST_TOLD || told.has(message)) return Effect.void
+      told.add(message)
+      return notify(message)
+    })
+})
 
 export const makeToolServer = Effect.fnUntraced(function* (
   tools: ReadonlyArray<ServedTool>,
@@ -33,13 +46,7 @@ export const makeToolServer = Effect.fnUntraced(function* (
   const now = { requests: 0, actions: 0, bytes: 0 }
   const total = { actions: 0, faults: 0, refused: 0 }
 
-  let told = new Set<string>()
-  const forget = Effect.sync(() => {
-    told = new Set()
-  })
-  yield* Effect.forkScoped(Effect.forever(Effect.delay(forget, REPEAT_MILLIS)))
-  const tell = (message: string) =>
-    Effect.suspend(() => (told.size < 20 && !told.has(message) && told.add(message) ? notify(message) : Effect.void))
+  const tell = yield* makeTeller
   const onFault = (message: string) =>
     Effect.suspend(() => {
       total.faults++
