@@ -1,7 +1,9 @@
 /** The page's files. A checkout bundles them when asked, so that they are never stale; a package has them ready. */
+
 import { readdir, readFile } from "node:fs/promises"
 import { extname } from "node:path"
 import * as Effect from "effect/Effect"
+import type { PageFiles } from "../../core/http/dashboard/app.ts"
 
 const TYPES: Readonly<Record<string, string>> = {
   ".html": "text/html; charset=utf-8",
@@ -17,9 +19,8 @@ async function contents(): Promise<Array<readonly [name: string, body: Uint8Arra
 }
 
 /** By name, such as `index.html`. */
-export const pageFiles: Effect.Effect<ReadonlyMap<string, { readonly type: string; readonly body: Uint8Array }>> =
-  Effect.map(
-    Effect.promise(contents),
-    (files) =>
-      new Map(files.map(([name, body]) => [name, { type: TYPES[extname(name)] ?? "application/octet-stream", body }])),
-  )
+export const pageFiles: Effect.Effect<PageFiles> = Effect.map(
+  Effect.promise(contents),
+  (files) =>
+    new Map(files.map(([name, body]) => [name, { type: TYPES[extname(name)] ?? "application/octet-stream", body }])),
+)

@@ -54,8 +54,7 @@ function previewOf({ fault }: StoredEpisode, last: Message | undefined): string 
 function oldestVersion({ sequences }: StoredEpisode): number | null {
   let oldest: number | null = null
   for (const { versions } of sequences) {
-    for (const version of versions)
-      if (typeof version === "number" && !(oldest !== null && oldest < version)) oldest = version
+    for (const version of versions) if (typeof version === "number") oldest = Math.min(oldest ?? version, version)
   }
   return oldest
 }

@@ -1,5 +1,5 @@
 /** The SQLite file of one run's index. All in it can be had again from the run, so one that is damaged is thrown away. */
-import { mkdirSync, readdirSync, rmSync, statSync, utimesSync } from "node:fs"
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync, utimesSync } from "node:fs"
 import { hostname } from "node:os"
 import { dirname, join } from "node:path"
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite"
@@ -41,6 +41,17 @@ const indexFolder = () => join(cacheFolder(), "views")
 export const indexFileOf = (run: string): string =>
   join(indexFolder(), `${digestOf([hostname(), run])}.v${VERSION}.sqlite`)
 
+/** An index holds a run's text, which others may have no right to. Node's own recursion would never end under /proc. */
+function makePrivateFolder(path: string): void {
+  if (existsSync(path)) return
+  if (dirname(path) !== path) makePrivateFolder(dirname(path))
+  try {
+    mkdirSync(path, { mode: 0o700 })
+  } catch (error) {
+    if (!existsSync(path)) throw error
+  }
+}
+
 export function removeIndex(file: string): void {
   for (const ending of ["-wal", "-shm", ""]) rmSync(file + ending, { force: true })
 }
@@ -64,8 +75,7 @@ export class Database {
 
   /** With no file, SQLite keeps it in a temporary one. */
   constructor(file?: string) {
-    // It holds the run's text, which others may have no right to.
-    if (file) mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
+    if (file) makePrivateFolder(dirname(file))
     this.#sqlite = new DatabaseSync(file ?? "")
     try {
       if (file) utimesSync(file, new Date(), new Date())

@@ -7,13 +7,19 @@ import type { StepFigures } from "./logs.ts"
 /** Which episodes stand for a step. It takes a 1 for all of them, and a 0 for those that are trained on. */
 export const OF_STEP = "(? OR split = 'train')"
 
-type Totals = Pick<RunInfo, "episodes" | "stops" | "faults" | "meanReward" | "lastStep">
+type Totals = Pick<RunInfo, "episodes" | "stops" | "faults" | "meanReward" | "latestReward" | "lastStep">
 
 /** Each task counts once, however many of its episodes were faults. */
 const meanOfTasks = (database: Database): number | null =>
   database.one<{ mean: number | null }>(
     "SELECT avg(mean) AS mean FROM (SELECT avg(reward) AS mean FROM episodes GROUP BY task)",
   )?.mean ?? null
+
+const meanOfLastStep = (database: Database): number | null =>
+  database.one<{ mean: number | null }>(`
+    SELECT avg(reward) AS mean FROM episodes
+    WHERE split = 'train' AND step = (SELECT max(step) FROM episodes WHERE split = 'train' AND reward NOT NULL)`)
+    ?.mean ?? null
 
 export function totalsOf(database: Database, trains: boolean): Totals {
   const rows = database.all<
@@ -26,11 +32,14 @@ export function totalsOf(database: Database, trains: boolean): Totals {
     Object.fromEntries(
       [...Map.groupBy(rows, (row) => row[name])].flatMap(([key, of]) => (key ? [[key, total("episodes", of)]] : [])),
     )
+  const meanOfEpisodes = total("scored") > 0 ? total("reward") / total("scored") : null
+  const meanReward = trains ? meanOfEpisodes : meanOfTasks(database)
   return {
     episodes: total("episodes"),
     stops: countsBy("stop"),
     faults: countsBy("fault"),
-    meanReward: !trains ? meanOfTasks(database) : total("scored") > 0 ? total("reward") / total("scored") : null,
+    meanReward,
+    latestReward: trains ? meanOfLastStep(database) : meanReward,
     lastStep: Math.max(0, ...rows.map(({ step }) => step)),
   }
 }
@@ -46,6 +55,9 @@ const PLAYED = `
     (max(began + 1000 * seconds) - min(began)) / 1000.0 AS seconds
   FROM episodes WHERE ${OF_STEP} GROUP BY step ORDER BY step`
 
+const perSecond = (amount: number | null, seconds: number | null) =>
+  amount !== null && seconds ? amount / seconds : null
+
 /** A step with no record, such as the one under way, has its speed from its episodes' traces. */
 export function stepPoints(
   database: Database,
@@ -54,14 +66,13 @@ export function stepPoints(
 ): Array<StepPoint> {
   return database.all<Played>(PLAYED, Number(!trains)).map(({ oldest, tokens, seconds: traced, ...played }) => {
     const { seconds = traced, staleness, engine, limitedBy = null } = records.get(played.step) ?? {}
-    const perSecond = (amount: number | null) => (amount !== null && seconds ? amount / seconds : null)
     return {
       ...played,
       reward: trains ? played.reward : meanOfTasks(database),
       staleness: staleness ?? (trains && oldest !== null ? Math.max(0, played.step - 1 - oldest) : null),
-      tokensPerSecond: engine?.tokensPerSecond || perSecond(tokens),
+      tokensPerSecond: engine?.tokensPerSecond || perSecond(tokens, seconds),
       // An `eval` that was resumed has timed only its last part.
-      episodesPerSecond: trains ? perSecond(played.episodes) : traced ? played.episodes / traced : null,
+      episodesPerSecond: perSecond(played.episodes, trains ? seconds : traced),
       engineBusy: engine?.busy ?? null,
       limitedBy,
     }

@@ -28,6 +28,8 @@ export interface RunInfo {
   readonly faults: Partial<Record<EpisodeFault["by"], number>>
   /** Of its episodes; for an `eval`, of its tasks' means, as `eval` reports it. */
   readonly meanReward: number | null
+  /** The mean of the training episodes of its last step that has any scored. For an `eval`, `meanReward`. */
+  readonly latestReward: number | null
   readonly lastStep: number
   /** Lines that were left out, and the like. */
   readonly warnings: ReadonlyArray<string>

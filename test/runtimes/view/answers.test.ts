@@ -21,6 +21,8 @@ it("filters, sorts and sums up a run of several blocks", async () => {
   const scored = all.filter(({ reward }) => reward !== null)
   expect(info()).toMatchObject({ episodes: all.length, indexed: 1, state: "finished", lastStep: 5, warnings: [] })
   expect(info().meanReward).toBeCloseTo(sum(scored.map(({ reward }) => reward)) / scored.length)
+  const latest = scored.filter(({ step, split }) => step === 5 && split === "train")
+  expect(info().latestReward).toEqual(near(sum(latest.map(({ reward }) => reward)) / latest.length))
   expect(sum(Object.values(info().faults))).toBe(all.length - scored.length)
 
   const says = (text) => (each) => JSON.stringify([each.messages, each.verdicts, each.fault]).includes(text)
@@ -240,4 +242,9 @@ it("splits any bytes' text among their tokens, and keeps a space that a decoder 
   const texts = tokenTexts([...pieces.keys()], decode)
   expect(texts.slice(0, 5)).toEqual(["a", " ", "", "😀", "€"])
   expect(texts.join("")).toBe(decode([...pieces.keys()]))
+})
+
+it("shows a run although its cache is in a folder that cannot be made", async () => {
+  const { info } = await viewing(simulated(), "/proc/none/cache")
+  expect(info()).toMatchObject({ indexed: 1, warnings: [expect.stringContaining("The index will not be kept")] })
 })

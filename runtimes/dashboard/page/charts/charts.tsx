@@ -1,7 +1,7 @@
 /** Charts that share a cursor, a zoom and their smoothing. */
 import type { ComponentChildren } from "preact"
 import { useMemo, useState } from "preact/hooks"
-import { type Range, setZoom, zoomIn } from "../parts/cursor.ts"
+import { type Range, setZoom, zoomFrom } from "../parts/cursor.ts"
 import { clamp } from "../parts/figures.ts"
 import { change, numberIn, type Route } from "../shell/route.ts"
 import { Chart, type Figure } from "./chart.tsx"
@@ -24,7 +24,7 @@ export function Charts({ figures, params, children, class: layout }: Props) {
     const [first = 0, last = 1] = [steps[0], steps.at(-1)]
     return first < last ? [first, last] : [first - 1, last + 1]
   }, [figures])
-  const zoom = zoomIn(params)
+  const zoom = zoomFrom(params)
   const smoothing = clamp(numberIn(params.smoothing) ?? 0, 0, MOST_SMOOTHING)
 
   return (

@@ -13,21 +13,22 @@ import { hasSteps, type ViewProps } from "../shell/view.ts"
 
 type Drawn = Steps & Omit<Series, "points">
 
+/** An `eval` has one at most, which is drawn as a baseline. */
+function heldOutPoints({ isLevel, heldOut, evaluated }: Drawn): Series["points"] {
+  if (!isLevel) return heldOut.map(({ mean, ...rest }) => ({ ...rest, value: mean }))
+  const baseline = evaluated?.splits.heldOut
+  return baseline ? [{ step: 0, value: baseline.mean }] : []
+}
+
 function figuresOf(run: RunInfo, drawn: ReadonlyArray<Drawn>): Array<Figure> {
   const episodesOf = (split: Split, fault?: "any") => (step: number) =>
     go(linkTo("episodes", { run: run.key, fromStep: step, toStep: step, split, fault }))
   const timelineOf = (step: number) => go(linkTo("timeline", { run: run.key, fromStep: step, toStep: step }))
   const along = (field: Exclude<keyof StepPoint, "limitedBy">, runs = drawn.filter(({ isLevel }) => !isLevel)) =>
     runs.map(({ steps, ...rest }) => ({ ...rest, points: steps.map((at) => ({ step: at.step, value: at[field] })) }))
-  const heldOut = drawn.flatMap((each): Array<Series> => {
-    const baseline = each.evaluated?.splits.heldOut
-    const points = each.isLevel
-      ? baseline
-        ? [{ step: 0, value: baseline.mean }]
-        : []
-      : each.heldOut.map(({ mean, ...rest }) => ({ ...rest, value: mean }))
-    return points.length > 0 ? [{ ...each, points }] : []
-  })
+  const heldOut = drawn
+    .map((each) => ({ ...each, points: heldOutPoints(each) }))
+    .filter(({ points }) => points.length > 0)
   const isEmpty = drawn.every(({ steps }) => steps.length === 0)
   const absent = drawn.length === 0 ? "No run is chosen." : isEmpty ? "No step yet." : "Not recorded."
   const usual = { show: amount, tick: compact, absent, open: episodesOf("train") }

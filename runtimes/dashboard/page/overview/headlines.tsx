@@ -21,6 +21,12 @@ function besideMean({ pass, splits: { train, heldOut } }: Evaluated): Array<Head
   return figures.flatMap(([label, found]) => (found ? [[label, score(found.mean), within(found)] as const] : []))
 }
 
+function heldOutNote(heldOut: Steps["heldOut"]): string {
+  const [first, last] = [heldOut[0], heldOut.at(-1)]
+  if (!first || !last) return "not measured"
+  return first === last ? `at step ${last.step}` : `${signed(last.mean - first.mean)} since step ${first.step}`
+}
+
 function headlinesOf({ run, steps, heldOut, evaluated }: Steps & { readonly run: RunInfo }): Array<Headline> {
   const faults = total(Object.values(run.faults))
   const episodes: Headline = [
@@ -45,7 +51,6 @@ function headlinesOf({ run, steps, heldOut, evaluated }: Steps & { readonly run:
       ["Throughput", amount(steps[0]?.episodesPerSecond), "episodes a second"],
       limit,
     ]
-  const [first, last] = [heldOut[0], heldOut.at(-1)]
   const { command, settings } = run.manifest
   return [
     ["Step", whole(run.lastStep), command === "train" ? `of ${whole(settings.steps)}` : "so far"],
@@ -56,15 +61,7 @@ function headlinesOf({ run, steps, heldOut, evaluated }: Steps & { readonly run:
         ? `at step ${scored.step}${scored.limitedBy || run.state !== "live" ? "" : ", so far"}`
         : "none scored yet",
     ],
-    [
-      "Held-out reward",
-      score(last?.mean),
-      first && last && first !== last
-        ? `${signed(last.mean - first.mean)} since step ${first.step}`
-        : last
-          ? `at step ${last.step}`
-          : "not measured",
-    ],
+    ["Held-out reward", score(heldOut.at(-1)?.mean), heldOutNote(heldOut)],
     episodes,
     ["Throughput", amount(timed?.tokensPerSecond), "sampled tokens a second"],
     limit,

@@ -16,7 +16,7 @@ export const RunsTable = ({ run, runs }: Omit<ViewProps, "params">) => (
           <th class="number wide">Steps</th>
           <th class="number wide">Episodes</th>
           <th class="number wide">Faults</th>
-          <th class="number">Mean reward</th>
+          <th class="number">Latest reward</th>
           <th class="number wide">Started</th>
         </tr>
       </thead>
@@ -41,7 +41,7 @@ export const RunsTable = ({ run, runs }: Omit<ViewProps, "params">) => (
             <td class="number wide">{whole(each.episodes)}</td>
             <td class="number wide">{whole(total(Object.values(each.faults)))}</td>
             <td class="number">
-              <Score value={each.meanReward} />
+              <Score value={each.latestReward} />
             </td>
             <td class="number wide">{moment(each.manifest.startedAt)}</td>
           </tr>

@@ -19,7 +19,7 @@ export function cursorKeys(at: number, count: number, moveTo: (index: number) =>
 
 export type Range = readonly [from: number, to: number]
 
-export function zoomIn(params: Route["params"]): Range | undefined {
+export function zoomFrom(params: Route["params"]): Range | undefined {
   const [from, to] = [numberIn(params.from), numberIn(params.to)]
   return from !== undefined && to !== undefined && from < to ? [from, to] : undefined
 }

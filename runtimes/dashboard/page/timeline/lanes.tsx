@@ -2,7 +2,7 @@
 import { useMemo, useRef, useState } from "preact/hooks"
 import type { Timeline } from "../../../../core/http/dashboard/protocol.ts"
 import { Score, StopBadge } from "../parts/badges.tsx"
-import { cursorKeys, type Range, setZoom, showing, zoomIn, zoomKeys } from "../parts/cursor.ts"
+import { cursorKeys, type Range, setZoom, showing, zoomFrom, zoomKeys } from "../parts/cursor.ts"
 import { clamp, duration, score, share, whole } from "../parts/figures.ts"
 import { STOPS } from "../parts/words.ts"
 import { onKeys } from "../shell/keys.ts"
@@ -19,7 +19,7 @@ const rangeOf = (episode: Timed): Range => [episode.began, episode.began + lengt
 export function Lanes({ run, params, timeline }: ViewProps & { readonly timeline: Timeline }) {
   const { placed, lanes } = useMemo(() => inLanes(timeline.episodes, rangeOf), [timeline])
   const all: Range = [timeline.from, Math.max(timeline.to, timeline.from + 1)]
-  const chosenZoom = zoomIn(params)
+  const chosenZoom = zoomFrom(params)
   // The steps may have moved on from it.
   const zoom = chosenZoom && chosenZoom[1] > all[0] && chosenZoom[0] < all[1] ? chosenZoom : undefined
   const range = zoom ?? all
