@@ -75,8 +75,8 @@ export const check = Effect.fnUntraced(function* (all: ReadonlyArray<Task>, plan
   }).pipe(Effect.scoped)
 
   // Where environments are reused, some row has to follow another.
-  const rowsALane = tasks[0] && isReusable(tasks[0].spec()) ? 2 : 1
-  const lanes = Math.max(1, Math.min(Math.floor(plan.environments / 2), Math.floor(tasks.length / rowsALane)))
+  const rowsPerLane = tasks[0] && isReusable(tasks[0].spec()) ? 2 : 1
+  const lanes = Math.max(1, Math.min(Math.floor(plan.environments / 2), Math.floor(tasks.length / rowsPerLane)))
   yield* report({ type: "phase", name: "checking" })
   yield* Effect.provideService(
     Effect.replicateEffect(work, lanes, { concurrency: lanes }),

@@ -1,4 +1,5 @@
 /** Whether what the agent is shown gives an answer away. Text that holds it by chance, or by design, does not. */
+import { escape as escapeRegExp } from "effect/RegExp"
 import { type ToolSchema, textOf } from "../episode/messages.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Exchange } from "./findings.ts"
@@ -40,15 +41,13 @@ interface Mention {
 
 function mentionsOf(answer: string, within: string): Array<Mention> {
   const text = flat(within)
-  const escaped = flat(answer).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")
+  const escaped = escapeRegExp(flat(answer))
   // Chinese and Japanese put no space around a word.
   const letter = String.raw`[[\p{L}\p{N}_]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]]`
   const whole = new RegExp(String.raw`(?<!${letter}|\d[.,])${escaped}(?!${letter}|[.,]\d)`, "gv")
   return [...text.matchAll(whole).take(100)].map(({ index, 0: { length } }) => {
-    const [before, after] = [
-      text.slice(Math.max(0, index - 40), index),
-      text.slice(index + length, index + length + 120),
-    ]
+    const before = text.slice(Math.max(0, index - 40), index)
+    const after = text.slice(index + length, index + length + 120)
     return {
       excerpt: before + text.slice(index, index + length) + after.slice(0, 40),
       isLabelled: LABEL.test(before),

@@ -39,6 +39,7 @@ export const openLane = Effect.fnUntraced(function* (environments: number, retri
     Context.add(pool, Engine, unused),
   )
   const seen = new WeakSet<Environment>()
+  /** That of the latest episode, which `playInNew` spoils. */
   let last: Environment | undefined
   let count = 0
 

@@ -9,8 +9,9 @@ const outcomeOf = ({ reward, verdicts, toolErrors }: Episode): string =>
 
 export const fareAlike = (episodes: ReadonlyArray<Episode>): boolean => new Set(episodes.map(outcomeOf)).size <= 1
 
-function contrast(...[one, other]: ReadonlyArray<readonly [label: string, episode: Episode]>): Array<string> {
-  if (!one || !other) return []
+type Labelled = readonly [label: string, episode: Episode]
+
+function contrast(one: Labelled, other: Labelled): Array<string> {
   const differs = (_: unknown, at: number) => one[1].verdicts[at]?.score !== other[1].verdicts[at]?.score
   return [one, other].flatMap(([label, episode]) => {
     const lines = [...quoteFailedCalls(episode), ...quoteVerdicts(episode, differs)]

@@ -21,7 +21,10 @@ export interface Plan {
 
 export const planRegrading = Effect.fnUntraced(function* (regrading: Regrading, read: ReadLog) {
   const sizes = new Map<string, number>()
-  const [settled, names, called, named] = [new Set<string>(), new Set<string>(), new Set<string>(), new Set<string>()]
+  const groupsToSettle = new Set<string>()
+  const evaluatorNames = new Set<string>()
+  const toolsInTerms = new Set<string>()
+  const toolsCalled = new Set<string>()
   let [total, scorable] = [0, 0]
   yield* report({ type: "phase", name: "reading the run" })
   yield* Stream.runForEach(
@@ -34,26 +37,26 @@ export const planRegrading = Effect.fnUntraced(function* (regrading: Regrading, 
       if (!foreseen) return
       scorable++
       const { evaluators, terms } = foreseen.spec
-      for (const evaluator of evaluators) names.add(nameOf(evaluator))
-      for (const term of terms) if ("tool" in term && term.tool) named.add(term.tool)
+      for (const evaluator of evaluators) evaluatorNames.add(nameOf(evaluator))
+      for (const term of terms) if ("tool" in term && term.tool) toolsInTerms.add(term.tool)
       for (const message of episode.messages) {
         for (const call of ("tool_calls" in message && message.tool_calls) || []) {
-          if (named.has(call.function.name)) called.add(call.function.name)
+          if (toolsInTerms.has(call.function.name)) toolsCalled.add(call.function.name)
         }
       }
       // One that was stored with such terms apart was played without its group.
       const hasGroup = regrading.manifest.command !== "eval" && !episode.groupTerms
-      if (hasGroup && !settled.has(key) && whatNeedsGroup(foreseen.task)) settled.add(key)
+      if (hasGroup && !groupsToSettle.has(key) && whatNeedsGroup(foreseen.task)) groupsToSettle.add(key)
     }),
   )
   if (scorable === 0) return yield* new BadInput({ message: "The run has no episode that can be scored." })
-  const unknown = regrading.keep.find((name) => !names.has(name))
+  const unknown = regrading.keep.find((name) => !evaluatorNames.has(name))
   if (unknown !== undefined) {
     return yield* new BadInput({
-      message: `--keep: there is no evaluator "${unknown}".${suggest(unknown, [...names])}`,
+      message: `--keep: there is no evaluator "${unknown}".${suggest(unknown, [...evaluatorNames])}`,
     })
   }
-  for (const tool of named.difference(called))
+  for (const tool of toolsInTerms.difference(toolsCalled))
     yield* notify(`Warning: a term names the tool "${tool}", which no episode called.`)
-  return { total, sizes: new Map([...sizes].filter(([key]) => settled.has(key))) } satisfies Plan
+  return { total, sizes: new Map([...sizes].filter(([key]) => groupsToSettle.has(key))) } satisfies Plan
 })

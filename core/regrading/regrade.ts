@@ -66,13 +66,15 @@ export const regrade = Effect.fnUntraced(function* (
   const { manifest, taskSet } = regrading
   const store = yield* RunStore
   const isTraining = manifest.command === "train"
-  const [settle, whyStop] = [makeSettler(sizes), watchFaults(defaultFaultPolicy.window)]
+  const settle = makeSettler(sizes)
+  const whyStop = watchFaults(defaultFaultPolicy.window)
   const warnOf = makeWarner()
   const changes = { raised: 0, lowered: 0, unchanged: 0, mended: 0, faulted: 0 }
   const [ran, kept, drifted] = [new Map<string, number>(), new Map<string, number>(), new Map<string, number>()]
   /** The stored rewards of the episodes that `settle` holds. */
   const earlier: Array<number | null> = []
   const steps = new Map<number, { total: number; scored: number; faults: number }>()
+  /** By step, the scores of the episodes that are not trained on. An `eval` has all its own at 0. */
   const measured = new Map<number, Scores>()
   const splits = new Map<string, Split>()
   const firstFaults: Array<StoredEpisode["fault"]> = []
@@ -85,12 +87,11 @@ export const regrade = Effect.fnUntraced(function* (
     yield* report({ type: "episode", reward, stop })
     counts = count(counts, episode)
     if (isTraining && split === "train") {
-      const so = steps.get(step) ?? { total: 0, scored: 0, faults: 0 }
-      steps.set(step, {
-        total: so.total + (reward ?? 0),
-        scored: so.scored + Number(reward !== null),
-        faults: so.faults + Number(fault !== null),
-      })
+      const tally = steps.get(step) ?? { total: 0, scored: 0, faults: 0 }
+      steps.set(step, tally)
+      tally.total += reward ?? 0
+      if (reward !== null) tally.scored++
+      if (fault) tally.faults++
     } else {
       const at = isTraining ? step : 0
       const scores = measured.get(at) ?? new Scores()

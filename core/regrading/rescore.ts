@@ -131,9 +131,9 @@ export const rescore = Effect.fnUntraced(function* (
   }
   const over = new AbortController()
   yield* Effect.addFinalizer(() => Effect.sync(() => over.abort(OVER)))
-  let isUnknown = false
+  let readWhatWasNotStored = false
   const done = workOf(stored, scoring, spec.actions, () => {
-    isUnknown = true
+    readWhatWasNotStored = true
   })
 
   const judged: Array<Judged> = []
@@ -150,12 +150,12 @@ export const rescore = Effect.fnUntraced(function* (
   for (const [at, evaluator] of spec.evaluators.entries()) {
     let verdict = foreseen.kept[at]
     if (verdict === "runs") {
-      let isMissed = false
+      let neededEnvironment = false
       const lease = absentLease(task, spec, commons, over.signal, () => {
-        isMissed = true
+        neededEnvironment = true
       })
       const result = yield* Effect.result(judgeWith(evaluator, { ...done, lease }))
-      if (!isMissed) {
+      if (!neededEnvironment) {
         if (Result.isFailure(result)) return faulted(result.failure)
         judged.push(result.success)
         ran.push(nameOf(evaluator))
@@ -171,7 +171,7 @@ export const rescore = Effect.fnUntraced(function* (
 
   const lease = absentLease(task, spec, commons, over.signal, () => {})
   const scored = yield* Effect.result(rewardFrom({ ...done, lease }, judged))
-  if (isUnknown) {
+  if (readWhatWasNotStored) {
     return yield* refuse(
       `The run is too old to say whether a call of ${stored.id} failed, which a term reads. Run \`tiltyard eval\`.`,
     )

@@ -37,7 +37,9 @@ export function workOf(
       asked = reply.tool_calls
       continue
     }
-    const [results = [], shown, call] = [turns.at(-1)?.results, textOf(message.content), calls?.next().value]
+    const results = turns.at(-1)?.results ?? []
+    const shown = textOf(message.content)
+    const call = calls?.next().value
     if (call) {
       const { tool, isError, handsIn, uncut: text = shown } = call
       results.push({ tool, text, isError, ...(handsIn && { handsIn }) })

@@ -84,9 +84,9 @@ const reinforce = Effect.fnUntraced(function* (
     ahead.push(yield* Effect.forkScoped(played))
   })
 
-  const isMeasured = (step: number) => plan.evaluations.has(step) && !heldOut.some((score) => score.step === step)
+  const awaitsMeasuring = (step: number) => plan.evaluations.has(step) && !heldOut.some((score) => score.step === step)
   const measure = Effect.fnUntraced(function* (step: number) {
-    if (!isMeasured(step)) return
+    if (!awaitsMeasuring(step)) return
     // After the groups that need only older weights, and before those that need the same.
     const turn = { notBefore: published.reached(step), rank: step + bound + 0.5 }
     const score = (yield* recorder.measure(plan.heldOut, step, turn)).of(plan.heldOut)
@@ -100,7 +100,7 @@ const reinforce = Effect.fnUntraced(function* (
   let measuring = yield* Effect.forkScoped(measure(first))
   /** All its tokens must come from one version, so no update goes ahead of it. */
   const finishMeasuring = (step: number) =>
-    Effect.andThen(isMeasured(step) ? phase(`held-out at step ${step}`) : Effect.void, Fiber.join(measuring))
+    Effect.andThen(awaitsMeasuring(step) ? phase(`held-out at step ${step}`) : Effect.void, Fiber.join(measuring))
   for (let step = first + 1; step <= Math.min(steps, first + 1 + bound); step++) yield* begin(step)
   let since = recorder.rollout.read()
 
