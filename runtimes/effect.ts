@@ -23,7 +23,7 @@ export type Options = SettingsInput & {
   readonly config?: string
 }
 
-const prepare = (tasks: Tasks, { config, ...value }: Options, command?: "train" | "eval" | "check") =>
+const prepare = (tasks: Tasks, { config, ...value }: Options, command?: "train" | "eval") =>
   prepareJob(tasks, { own: { value, locate: () => "options" }, config, command })
 
 export const train = (
@@ -47,7 +47,7 @@ export const check = (
   tasks: Tasks,
   { task, sample, all, repeats, context, ...options }: Options & CheckOptions = {},
 ): Effect.Effect<CheckReport, BadInput | RunFailed> =>
-  prepare(tasks, options, "check").pipe(
+  prepare(tasks, options).pipe(
     Effect.flatMap((job) => checkJob(job, { task, sample, all, repeats, context })),
     Effect.provide(platform),
   )

@@ -17,7 +17,7 @@ import type { Platform } from "./platform.ts"
 
 export type SandboxSettings = Pick<Settings, "sandbox" | "image" | "imageCache" | "kubernetes" | "ray">
 
-interface Provider {
+export interface Provider {
   open(
     settings: SandboxSettings,
     needsImages?: boolean,
@@ -26,6 +26,10 @@ interface Provider {
   clear?(settings: SandboxSettings): Effect.Effect<ReadonlyArray<string>, Fault, Platform>
   /** What to do when it does not work. */
   readonly mend: string
+  /** What to do about a limit that the kernel does not enforce, if a cgroup on this machine is not the answer. */
+  readonly mendLimits?: string
+  /** Whose programs a command uses when it has no image, if not this machine's. */
+  readonly host?: string
 }
 
 const USER_NAMESPACES = "allow user namespaces (on Ubuntu 24.04: sysctl kernel.apparmor_restrict_unprivileged_userns=0)"
@@ -45,7 +49,11 @@ export const sandboxProviders: Readonly<Record<string, Provider>> = {
     open: () => bubblewrapSandboxes,
     mend: `On Linux, install bubblewrap and util-linux, and ${USER_NAMESPACES}.`,
   },
-  docker: { open: dockerSandboxes, mend: "Start Docker or Podman's service, join its group, or set DOCKER_HOST." },
+  docker: {
+    open: dockerSandboxes,
+    mend: "Start Docker or Podman's service, join its group, or set DOCKER_HOST.",
+    mendLimits: "Give the daemon the cgroup controllers memory, pids and cpu.",
+  },
   apptainer: {
     open: apptainerSandboxes,
     mend: `On Linux, install apptainer, util-linux and iproute2, and ${USER_NAMESPACES}.`,
@@ -55,13 +63,19 @@ export const sandboxProviders: Readonly<Record<string, Provider>> = {
     open: (settings) => Effect.flatMap(kubernetes, (loaded) => loaded.kubernetesSandboxes(settings)),
     clear: (settings) => Effect.flatMap(kubernetes, (loaded) => loaded.clearKubernetes(settings)),
     mend: "Set KUBECONFIG to an account that has the role in deploy/rbac.yaml.",
+    mendLimits: "Set the kubelets' podPidsLimit, which bounds a burst of processes.",
   },
   ray: {
     open: (settings, images) => Effect.flatMap(ray, (loaded) => loaded.raySandboxes(settings, onNodes(), images)),
     clear: (settings) => Effect.flatMap(ray, (loaded) => loaded.clearRay(settings, onNodes())),
     mend: "Run on a node of the cluster, with RAY_ADDRESS, and with its Python on the PATH or in TILTYARD_RAY_PYTHON.",
+    host: "each node",
   },
 }
+
+/** The one that `--sandbox` names, if it names any. */
+export const providerNamed = (kind: string | undefined): Effect.Effect<Provider | undefined, BadInput> =>
+  kind === undefined ? Effect.undefined : choose("sandbox", sandboxProviders, kind)
 
 /** Removes what dead runs left on this machine, and names it. */
 export const clearMachine = Effect.map(Effect.all([clearAbandoned, clearDocker, clearUnfinished]), (lists) =>
@@ -103,8 +117,7 @@ export const openSandboxes = Effect.fnUntraced(
     const withoutImage = codeTools.length > 0 ? forCode(settings, codeTools) : forHostPrograms
     const needsImages = hasImage || insideImage !== undefined
     const byDefault = needsImages ? forImages(settings) : withoutImage
-    const named =
-      settings.sandbox === undefined ? undefined : yield* choose("sandbox", sandboxProviders, settings.sandbox)
+    const named = yield* providerNamed(settings.sandbox)
     const sandboxes: Sandboxes["Service"] = named ? yield* named.open(settings, needsImages) : yield* byDefault
     const { kind, runsImages, enforces } = sandboxes
 

@@ -1,4 +1,5 @@
 /** Which of a run's episodes an export keeps. It holds a few numbers for each that it keeps, and no episode. */
+import { escape as escapeRegExp } from "effect/RegExp"
 import type { Stop } from "../episode/episode.ts"
 import type { StoredEpisode } from "../run/stored-episode.ts"
 import type { Split } from "../task/task.ts"
@@ -15,12 +16,14 @@ export interface Filters {
   readonly unique?: boolean | undefined
 }
 
+export const hasFilter = (filters: Filters): boolean => Object.values(filters).some((given) => given !== undefined)
+
 /** What the episodes are called that it leaves out, and which those are. */
 export type Rule = readonly [called: string, leavesOut: (episode: StoredEpisode) => boolean]
 
 function matcher(patterns: ReadonlyArray<string>): RegExp {
-  const literal = (text: string) => text.replace(/[\\^$.|?+()[\]{}]/g, "\\$&")
-  return new RegExp(`^(?:${patterns.map((each) => literal(each).replace(/\*+/g, ".*")).join("|")})$`, "s")
+  const sources = patterns.map((pattern) => pattern.split(/\*+/).map(escapeRegExp).join(".*"))
+  return new RegExp(`^(?:${sources.join("|")})$`, "s")
 }
 
 export function rulesOf({ minReward, maxReward, step, split = "all", stop, task, best }: Filters): Array<Rule> {
@@ -87,8 +90,11 @@ export class Selection<Note> {
 export function noRepeats(digest: (text: string) => string): Rule {
   const seen = new Set<string>()
   const withoutIds = (key: string, value: unknown) => (key === "id" || key === "tool_call_id" ? undefined : value)
-  return [
-    "repeated",
-    ({ messages, toolset }) => seen.size === seen.add(digest(JSON.stringify([toolset, messages], withoutIds))).size,
-  ]
+  function isRepeat({ messages, toolset }: StoredEpisode): boolean {
+    const key = digest(JSON.stringify([toolset, messages], withoutIds))
+    if (seen.has(key)) return true
+    seen.add(key)
+    return false
+  }
+  return ["repeated", isRepeat]
 }

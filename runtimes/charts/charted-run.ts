@@ -20,7 +20,7 @@ const POINTS: { readonly [Log in keyof Logs]?: (figures: Figures, line: Logs[Log
   "held-out": (figures, line) => figures.heldOut(line),
 }
 
-export const withCharts = Effect.fnUntraced(function* (store: RunStore["Service"], charts: ReadonlyArray<Chart>) {
+const withCharts = Effect.fnUntraced(function* (store: RunStore["Service"], charts: ReadonlyArray<Chart>) {
   const files = yield* FileSystem
   const oneAtATime = yield* Semaphore.make(1)
   let begun = false

@@ -1,12 +1,13 @@
 /** Wires `check` to the sandboxes. It opens no engine, and keeps no run. */
+
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { check } from "../../core/checking/check.ts"
 import type { Examination } from "../../core/checking/examine.ts"
-import { BadInput } from "../../core/errors.ts"
-import { closedObject, fieldName } from "../../core/problems.ts"
+import { closedObject } from "../../core/problems.ts"
 import { tasksToEvaluate } from "../../core/run/evaluate.ts"
 import type { Job } from "../input/prepare-job.ts"
+import { readFlags } from "../input/read-flags.ts"
 import { taskNamed } from "../input/task-named.ts"
 import { sandboxesFor, underPools } from "../jobs.ts"
 
@@ -32,14 +33,7 @@ export const checkJob = Effect.fnUntraced(function* (
   options: CheckOptions = {},
   watching: Pick<Examination, "onEpisode"> = {},
 ) {
-  const parsed = CheckOptions.safeParse(options)
-  if (!parsed.success) {
-    const lines = parsed.error.issues.map(({ path, message }) =>
-      path[0] ? `--${fieldName(path)}: ${message}` : message,
-    )
-    return yield* new BadInput({ message: lines.join("\n") })
-  }
-  const { task, all, sample = SAMPLE, ...examination } = parsed.data
+  const { task, all, sample = SAMPLE, ...examination } = yield* readFlags(CheckOptions, options)
   const { seed, environments = ENVIRONMENTS } = job.settings
   const tasks =
     task === undefined ? yield* tasksToEvaluate(job.taskSet, job.settings) : [yield* taskNamed(job.taskSet, task)]

@@ -4,19 +4,18 @@ import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { TaskFile } from "../../core/task/schema.ts"
 import { stopsIn, toolTaskFile } from "../../tasks/tools/choice.ts"
+import { readFlags } from "../input/read-flags.ts"
 import { loadToolTasks } from "../input/tool-tasks.ts"
 import type { Command, Values } from "./command.ts"
-import { bool, readFlags, whole } from "./fire.ts"
-import { toolChoice, toolFlags } from "./tool-flags.ts"
+import { bool, whole } from "./fire.ts"
+import { actionFlags, toolChoice, toolFlags } from "./tool-flags.ts"
 
 export const agentFlags: Command["flags"] = {
   ...toolFlags,
   tool_type: { takes: "LIST", help: "In place of TASKS: tools that the model calls in plain text, between commas" },
   max_turns: { takes: "N", help: "The most actions before the model must answer; 5 by default" },
   min_turns: { takes: "N", help: "Only 0 is accepted" },
-  action_stop_tokens: { takes: "LIST|FILE", help: "What ends an action, between commas; the tools' own by default" },
-  max_obs_length: { takes: "N", help: "The most tokens of one observation; 512 by default" },
-  truncate_obs_side: { takes: "SIDE", help: "Where a longer one is cut: left (the default), right or middle" },
+  ...actionFlags,
   enable_mtrl: { takes: "BOOL", help: "Whether each observation is a system turn of its own" },
   mtrl_sep: { takes: "TEXT", help: "With that, what to write in place of such a turn, around {obs}" },
   turn_end_token: { takes: "TEXT", help: "What goes before --mtrl_sep; <|im_end|> by default" },

@@ -2,8 +2,10 @@ import * as Effect from "effect/Effect"
 import type { CheckReport } from "../../core/checking/check.ts"
 import type { Finding } from "../../core/checking/findings.ts"
 import { RunFailed } from "../../core/errors.ts"
+import { checkJob } from "../check/job.ts"
 import type { Command } from "./command.ts"
 import { jobFromFlags } from "./flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { taskFlags } from "./task-flags.ts"
 import { plainText } from "./terminal.ts"
 
@@ -22,13 +24,11 @@ const flags: Command["flags"] = {
 const numberIn = (text: string | undefined) => (text === undefined ? undefined : Number(text))
 
 export const check: Command = {
-  argument: "TASKS",
-  summary: "Prove tasks sound, with no model: the solution passes, doing nothing does not, and repeats agree.",
+  ...SYNOPSES.check,
   flags,
   run: Effect.fnUntraced(function* (tasks = "", { task, sample, all, repeats, context, ...values }, print) {
-    const { checkJob } = yield* Effect.promise(() => import("../check/job.ts"))
     const counts = { sample: numberIn(sample), repeats: numberIn(repeats), context: numberIn(context) }
-    const job = yield* jobFromFlags(tasks, flags, values, "check")
+    const job = yield* jobFromFlags(tasks, flags, values)
     const report = yield* checkJob(job, { task, all: Boolean(all), ...counts })
     yield* print(values.json ? JSON.stringify(report) : plainText(showCheck(report)))
     if (!report.sound) return yield* new RunFailed({ message: `The check of ${tasks} failed.` })

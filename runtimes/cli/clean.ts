@@ -1,13 +1,12 @@
 import * as Effect from "effect/Effect"
 import { RunFailed } from "../../core/errors.ts"
-import { choose } from "../../core/problems.ts"
-import { clearMachine, sandboxProviders } from "../sandboxes.ts"
+import { clearMachine, providerNamed } from "../sandboxes.ts"
 import type { Command } from "./command.ts"
-import { clusterFlags, sandboxSettings } from "./flags.ts"
+import { clusterFlags, sandboxSettings } from "./sandbox-flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 export const clean: Command = {
-  argument: "",
-  summary: "Remove what dead runs left. A live run's sandboxes are never touched.",
+  ...SYNOPSES.clean,
   flags: {
     sandbox: { takes: "KIND", help: "kubernetes or ray, to clean that cluster as well as this machine" },
     ...clusterFlags,
@@ -15,8 +14,7 @@ export const clean: Command = {
   },
   run: Effect.fnUntraced(function* (_, values, print) {
     const settings = yield* sandboxSettings(values)
-    const named =
-      settings.sandbox === undefined ? undefined : yield* choose("sandbox", sandboxProviders, settings.sandbox)
+    const named = yield* providerNamed(settings.sandbox)
     const lists = yield* Effect.mapError(
       Effect.all([clearMachine, named?.clear?.(settings) ?? Effect.succeed([])]),
       ({ message }) => new RunFailed({ message }),

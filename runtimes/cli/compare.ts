@@ -5,6 +5,7 @@ import type { Interval } from "../../core/run/intervals.ts"
 import { type Comparison, compareJob } from "../compare/job.ts"
 import type { Command, Values } from "./command.ts"
 import { listed, type Row, showInterval, showSome, showTasks, table } from "./report.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { plainText } from "./terminal.ts"
 
 function stepIn(values: Values, flag: string): Effect.Effect<number | undefined, BadInput> {
@@ -16,8 +17,7 @@ function stepIn(values: Values, flag: string): Effect.Effect<number | undefined,
 }
 
 export const compare: Command = {
-  argument: "BEFORE [AFTER]",
-  summary: "Give the difference of two runs, paired by task. Of one training run, its first and last held-out steps.",
+  ...SYNOPSES.compare,
   flags: {
     "before-step": { takes: "N", help: "Which held-out step of BEFORE, if that is a training run" },
     "after-step": { takes: "N", help: "The same for AFTER; by default its last" },

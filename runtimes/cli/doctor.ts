@@ -1,26 +1,29 @@
 import * as Effect from "effect/Effect"
 import { LIMITS, type Limit } from "../../core/environment/sandbox.ts"
 import { choose } from "../../core/problems.ts"
-import { type SandboxSettings, sandboxProviders } from "../sandboxes.ts"
+import { type Provider, type SandboxSettings, sandboxProviders } from "../sandboxes.ts"
 import type { Command } from "./command.ts"
-import { clusterFlags, sandboxSettings } from "./flags.ts"
+import { clusterFlags, sandboxSettings } from "./sandbox-flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 const DELEGATE = "Set TILTYARD_CGROUP to an empty cgroup (v2) that you may write to, or use Docker."
 
-function adviceOn(kind: string, limit: Limit, by: string | undefined): string | undefined {
+function adviceOn({ mendLimits }: Provider, limit: Limit, by: string | undefined): string | undefined {
   if (by === "cgroup" || limit === "disk") return undefined
-  if (kind === "kubernetes") return "Set the kubelets' podPidsLimit, which bounds a burst of processes."
-  if (kind === "docker") return "Give the daemon the cgroup controllers memory, pids and cpu."
+  if (mendLimits) return mendLimits
   return by === undefined && limit !== "cpus" ? `Install ps (procps). ${DELEGATE}` : DELEGATE
 }
 
-const examine = (kind: string, { open, mend }: (typeof sandboxProviders)[string], settings: SandboxSettings) =>
-  Effect.match(Effect.scoped(open(settings)), {
-    onFailure: ({ message }) => ({ kind, works: false as const, problem: message, mend: [mend] }),
+const examine = (kind: string, provider: Provider, settings: SandboxSettings) =>
+  Effect.match(Effect.scoped(provider.open(settings)), {
+    onFailure: ({ message }) => ({ kind, works: false as const, problem: message, mend: [provider.mend] }),
     onSuccess: ({ confines, runsImages, enforces }) => ({
-      ...{ kind, works: true as const, confines, runsImages },
+      kind,
+      works: true as const,
+      confines,
+      runsImages,
       limits: { ...Object.fromEntries(LIMITS.map((limit) => [limit, enforces[limit] ?? null])), output: "counting" },
-      mend: [...new Set(LIMITS.flatMap((limit) => adviceOn(kind, limit, enforces[limit]) ?? []))],
+      mend: [...new Set(LIMITS.flatMap((limit) => adviceOn(provider, limit, enforces[limit]) ?? []))],
     }),
   })
 
@@ -30,19 +33,23 @@ const HOW: Readonly<Record<string, string>> = {
   counting: "enforced as it is read",
 }
 
-function show(found: Effect.Success<ReturnType<typeof examine>>): string {
-  const lines = found.works
-    ? [
-        `${found.kind}: works, ${found.confines ? "confined" : "NOT confined"}, on ${found.runsImages ? "images" : `${found.kind === "ray" ? "each node" : "this machine"}'s programs`}`,
-        ...Object.entries(found.limits).map(([limit, by]) => `${limit.padEnd(12)}${HOW[by ?? ""] ?? "NOT enforced"}`),
-      ]
-    : [`${found.kind}: does not work`, found.problem]
-  return [...lines, ...found.mend.map((advice) => `To mend: ${advice}`)].join("\n  ")
+type Found = Effect.Success<ReturnType<typeof examine>>
+
+function linesOf(found: Found): Array<string> {
+  if (!found.works) return [`${found.kind}: does not work`, found.problem]
+  const { kind, confines, runsImages, limits } = found
+  const runs = runsImages ? "images" : `${sandboxProviders[kind]?.host ?? "this machine"}'s programs`
+  return [
+    `${kind}: works, ${confines ? "confined" : "NOT confined"}, on ${runs}`,
+    ...Object.entries(limits).map(([limit, by]) => `${limit.padEnd(12)}${HOW[by ?? ""] ?? "NOT enforced"}`),
+  ]
 }
 
+const show = (found: Found): string =>
+  [...linesOf(found), ...found.mend.map((advice) => `To mend: ${advice}`)].join("\n  ")
+
 export const doctor: Command = {
-  argument: "",
-  summary: "Say which sandboxes work here, and which limits they enforce.",
+  ...SYNOPSES.doctor,
   flags: {
     sandbox: { takes: "KIND", help: "Look only at this kind; kubernetes and ray are left alone unless named" },
     ...clusterFlags,

@@ -1,6 +1,5 @@
 /** What `train --dry-run` prints. */
-import type * as Effect from "effect/Effect"
-import type { planLaunch } from "../train/job.ts"
+import type { PlannedLaunch } from "../train/launch.ts"
 import { plainText } from "./terminal.ts"
 
 const SHOWN_ROWS = 2
@@ -13,7 +12,7 @@ function showFile([path, text]: readonly [string, string]): string {
   return [`# ${path}`, ...lines, ...(more > 0 ? [`(and ${more} more rows)`] : [])].join("\n")
 }
 
-export function showLaunch({ folder, files, command, env, caveats }: Effect.Success<ReturnType<typeof planLaunch>>) {
+export function showLaunch({ folder, files, command, env, caveats }: PlannedLaunch) {
   const variables = Object.entries(env).map(([name, value]) => `${name}=${quoted(value)}`)
   const sections = [
     `Files, in ${folder}:`,

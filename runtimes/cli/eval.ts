@@ -4,6 +4,7 @@ import { evalJob } from "../jobs.ts"
 import type { Command } from "./command.ts"
 import { jobFromFlags, sharedFlags } from "./flags.ts"
 import { evalRows, showUsage, table } from "./report.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 const flags: Command["flags"] = {
   split: { takes: "NAME", help: "all (the default), train or heldOut" },
@@ -11,8 +12,7 @@ const flags: Command["flags"] = {
 }
 
 export const evaluate: Command = {
-  argument: "TASKS",
-  summary: "Run and score a task file, a recipe or a dataset, without training.",
+  ...SYNOPSES.eval,
   flags,
   run: Effect.fnUntraced(function* (tasks = "", values, print) {
     const summary = yield* Effect.flatMap(jobFromFlags(tasks, flags, values, "eval"), evalJob)

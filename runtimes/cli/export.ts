@@ -1,16 +1,12 @@
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import * as z from "zod"
 import { BadInput } from "../../core/errors.ts"
 import type { Filters } from "../../core/export/selection.ts"
-import { choose } from "../../core/problems.ts"
-import { notify } from "../../core/progress.ts"
 import { STOPS } from "../../core/run/stored-lines.ts"
-import { exportEvents } from "../charts/tensorboard.ts"
-import { requireAbsent, writeWhole } from "../export/destination.ts"
-import { filteredEpisodes, transcripts } from "../export/episodes.ts"
-import { readManifest } from "../run/reading.ts"
-import { APART, type Command, type Print, type Values } from "./command.ts"
+import { exportJob } from "../export/job.ts"
+import { readFlags } from "../input/read-flags.ts"
+import { APART, type Command, type Values } from "./command.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 const flags: Command["flags"] = {
   format: { takes: "NAME", help: "jsonl (the default), parquet, chat (for supervised training) or tensorboard" },
@@ -55,65 +51,18 @@ const FilterFlags = z.object({
     .optional(),
 })
 
-function readFilters(values: Values): Effect.Effect<Filters, BadInput> {
-  const { data, error } = FilterFlags.safeParse(values)
-  if (error) {
-    return new BadInput({
-      message: error.issues.map(({ path, message }) => `--${String(path[0])}: ${message}`).join("\n"),
-    })
+const readFilters = Effect.fnUntraced(function* (values: Values): Effect.fn.Return<Filters, BadInput> {
+  const { "min-reward": minReward, "max-reward": maxReward, ...rest } = yield* readFlags(FilterFlags, values)
+  if (minReward !== undefined && maxReward !== undefined && minReward > maxReward) {
+    return yield* new BadInput({ message: "--min-reward is above --max-reward." })
   }
-  const { "min-reward": minReward, "max-reward": maxReward, ...rest } = data
-  if (Number(minReward) > Number(maxReward)) return new BadInput({ message: "--min-reward is above --max-reward." })
-  return Effect.succeed({ minReward, maxReward, ...rest })
-}
-
-interface Asked {
-  readonly folder: string
-  readonly filters: Filters
-  readonly to: string | undefined
-  readonly print: Print
-}
-
-const writeFile = <E, R>(to: string, pieces: Stream.Stream<string | Uint8Array, E, R>) =>
-  requireAbsent(to).pipe(Effect.andThen(writeWhole(to, pieces)), Effect.andThen(notify(`Wrote ${to}`)))
-
-function writeLines<E, R>(values: Stream.Stream<object, E, R>, { to, print }: Asked) {
-  if (to === undefined) return Stream.runForEach(values, (value) => print(JSON.stringify(value)))
-  return writeFile(
-    to,
-    Stream.map(values, (value) => `${JSON.stringify(value)}\n`),
-  )
-}
-
-const formats: Record<string, (asked: Asked) => ReturnType<Command["run"]>> = {
-  jsonl: (asked) => writeLines(filteredEpisodes(asked.folder, asked.filters), asked),
-  chat: (asked) => writeLines(transcripts(asked.folder, asked.filters), asked),
-  parquet: Effect.fnUntraced(function* ({ folder, filters, to }) {
-    if (to === undefined) return yield* new BadInput({ message: "--format parquet needs --to FILE." })
-    const { add, end } = (yield* Effect.promise(() => import("../export/parquet.ts"))).encodeParquet()
-    yield* writeFile(to, Stream.concat(Stream.map(filteredEpisodes(folder, filters), add), Stream.sync(end)))
-  }),
-  tensorboard: Effect.fnUntraced(function* ({ folder, filters, to }) {
-    if (to === undefined) return yield* new BadInput({ message: "--format tensorboard needs --to FOLDER." })
-    if (Object.values(filters).some((given) => given !== undefined)) {
-      return yield* new BadInput({ message: "--format tensorboard takes no filters: its figures are the whole run's." })
-    }
-    yield* exportEvents(folder, to)
-  }),
-}
+  return { minReward, maxReward, ...rest }
+})
 
 export const exportRun: Command = {
-  argument: "RUN",
-  summary: "Write a run's episodes as JSON Lines, Parquet or chat transcripts, or its figures for TensorBoard.",
+  ...SYNOPSES.export,
   flags,
-  run: Effect.fnUntraced(function* (folder = "", { to, format = "", ...values }, print) {
-    const isParquet = to?.toLowerCase().endsWith(".parquet")
-    if (isParquet && ["jsonl", "chat"].includes(format)) {
-      return yield* new BadInput({ message: `--format ${format} writes JSON Lines, so ${to} would not be Parquet.` })
-    }
-    const write = yield* choose("format", formats, format || (isParquet ? "parquet" : "jsonl"))
-    const filters = yield* readFilters(values)
-    yield* readManifest(folder)
-    yield* write({ folder, filters, to, print })
+  run: Effect.fnUntraced(function* (folder = "", { to, format, ...values }, print) {
+    yield* exportJob({ folder, format, filters: yield* readFilters(values), to, print })
   }),
 }

@@ -1,8 +1,6 @@
 /** Flags as python-fire takes them: `_` or `-` in a name, and a `BOOL` as `--flag`, `--flag True` or `--noflag`. */
-import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { BadInput } from "../../core/errors.ts"
-import type { Command, Values } from "./command.ts"
+import type { Command } from "./command.ts"
 
 export function asFireReads(flags: Command["flags"]) {
   const plain = (name: string) => name.replaceAll("-", "_")
@@ -20,9 +18,3 @@ export function asFireReads(flags: Command["flags"]) {
 
 export const whole = z.coerce.number("must be a whole number.").int("must be a whole number.")
 export const bool = (usual: boolean) => z.stringbool("must be True or False.").default(usual)
-
-export function readFlags<A>(Flags: z.ZodType<A>, values: Values): Effect.Effect<A, BadInput> {
-  const { data, error } = Flags.safeParse(values)
-  if (!error) return Effect.succeed(data)
-  return new BadInput({ message: error.issues.map(({ path, message }) => `--${path}: ${message}`).join("\n") })
-}

@@ -1,9 +1,9 @@
 /** The flags that commands share, and how flags become settings. */
-import * as Effect from "effect/Effect"
+
 import type { Locate } from "../../core/problems.ts"
 import { type Given, prepareJob, type Tasks } from "../input/prepare-job.ts"
-import { readSettings, resolveSettings } from "../input/settings.ts"
 import { APART, type Command, type Flag, type Values } from "./command.ts"
+import { sandboxFlags } from "./sandbox-flags.ts"
 import { verlFlags } from "./verl-flags.ts"
 
 export const engineFlags: Command["flags"] = {
@@ -21,31 +21,6 @@ export const samplingFlags: Command["flags"] = {
   temperature: { takes: "X", help: "The sampling temperature" },
   "max-tokens": { takes: "N", help: "The most tokens in one turn" },
 }
-
-export const sandboxFlags: Command["flags"] = {
-  sandbox: {
-    takes: "KIND",
-    help: "bubblewrap, docker, apptainer, process, kubernetes or ray; by default, one here that suits the tasks",
-  },
-  image: { takes: "IMAGE", help: "The image for tasks that name none" },
-  "image-cache": { takes: "SIZE", help: "The most that pulled and built images may take; 50G by default" },
-}
-
-export const clusterFlags: Command["flags"] = {
-  config: { takes: "FILE", help: "Settings in YAML or JSON, for those of the sandbox, such as kubernetes and ray" },
-}
-
-/** For a command that has no run, and so no use for the other settings. */
-export const sandboxSettings = Effect.fnUntraced(function* ({
-  config,
-  sandbox,
-  image,
-  "image-cache": imageCache,
-}: Values) {
-  const locate: Locate = ([key]) => `--${key === "imageCache" ? "image-cache" : String(key)}`
-  const files = yield* readSettings(config === undefined ? [] : [config])
-  return yield* resolveSettings([...files, { value: { sandbox, image, imageCache }, locate }])
-})
 
 export const environmentFlags: Command["flags"] = {
   ...sandboxFlags,
@@ -102,14 +77,16 @@ export const sharedFlags: Command["flags"] = {
 
 const camelCase = (flag: string): string => flag.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase())
 
-function typed(text: string, { takes, repeats }: Partial<Flag> = {}): unknown {
+function settingValue(text: string, { takes, repeats }: Partial<Flag> = {}): unknown {
   if (!takes) return true
   // A comma may also be part of a URL.
   const parts = repeats ? text.split(repeats === "," ? /,(?=\w+:\/\/)/ : repeats) : [text]
   if (parts.length > 1) return parts
-  return ["N", "X", "FILE|SHARE"].includes(takes) && !Number.isNaN(Number(text)) ? Number(text) : text
+  const isNumber = ["N", "X", "FILE|SHARE"].includes(takes) && !Number.isNaN(Number(text))
+  return isNumber ? Number(text) : text
 }
 
+/** `more` has settings that come from no flag. */
 export function jobFromFlags(
   tasks: Tasks,
   flags: Command["flags"],
@@ -118,7 +95,7 @@ export function jobFromFlags(
   more: object = {},
 ) {
   const settingOf = (flag: string) => flags[flag]?.sets ?? camelCase(flag)
-  const given = Object.entries(values).map(([flag, text = ""]) => [settingOf(flag), typed(text, flags[flag])])
+  const given = Object.entries(values).map(([flag, text = ""]) => [settingOf(flag), settingValue(text, flags[flag])])
   const { temperature, maxTokens, ...settings } = Object.fromEntries(given)
   const value = { ...settings, ...more, sampling: { temperature, maxTokens } }
   const locate: Locate = (path) => `--${Object.keys(values).find((flag) => path.includes(settingOf(flag)))}`

@@ -1,12 +1,11 @@
 import * as Effect from "effect/Effect"
-import type { ToolSchema } from "../../core/episode/messages.ts"
-import type { Initialised } from "../init/job.ts"
+import { summaryOf } from "../../tasks/init/task-text.ts"
+import { type Initialised, initJob, schemaText } from "../init/job.ts"
 import { APART, type Command } from "./command.ts"
-import { sandboxFlags } from "./flags.ts"
 import { table } from "./report.ts"
+import { clusterFlags, sandboxFlags, sandboxSettings } from "./sandbox-flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { plainText } from "./terminal.ts"
-
-const { "image-cache": _, ...whereToStart } = sandboxFlags
 
 const flags: Command["flags"] = {
   server: { takes: "NAME", repeats: APART, help: "Take only this server, or so name a command's; once for each" },
@@ -15,15 +14,16 @@ const flags: Command["flags"] = {
   network: { help: "Give the servers the network" },
   "save-secrets": { help: "Add the secrets that the settings hold to .env" },
   "no-start": { help: "Write the file without starting the servers, and so with no list of tools" },
-  ...whereToStart,
+  ...sandboxFlags,
+  ...clusterFlags,
   schema: { help: "Only print the JSON Schema of task files" },
   json: { help: "Print the result as JSON" },
 }
 
-function shown({ file, schema, servers, saved, toSet }: Initialised, summarise: (tool: ToolSchema) => string): string {
+function show({ file, schema, servers, saved, toSet }: Initialised): string {
   const listings = servers.map(({ name, tools }) => {
     if (!tools) return `${name}: not started`
-    const rows = table(tools.map((tool) => [`  ${tool.name} `, summarise(tool) || " "]))
+    const rows = table(tools.map((tool) => [`  ${tool.name} `, summaryOf(tool, 80) || " "]))
     return `${name}: ${tools.length} ${tools.length === 1 ? "tool" : "tools"}\n${rows}`.trimEnd()
   })
   const variables = [
@@ -41,13 +41,10 @@ function shown({ file, schema, servers, saved, toSet }: Initialised, summarise: 
 }
 
 export const init: Command = {
-  argument: "[SETTINGS]",
-  summary: "Write a task file from MCP settings, a server's address, or its command after --.",
+  ...SYNOPSES.init,
   flags,
   passesTo: true,
   run: Effect.fnUntraced(function* (settings, values, print, command) {
-    const { initJob, schemaText } = yield* Effect.promise(() => import("../init/job.ts"))
-    const { summaryOf } = yield* Effect.promise(() => import("../../tasks/init/task-text.ts"))
     if (values.schema) return yield* print(schemaText())
     const done = yield* initJob({
       settings,
@@ -58,9 +55,8 @@ export const init: Command = {
       start: !values["no-start"],
       network: "network" in values,
       saveSecrets: "save-secrets" in values,
-      sandbox: values.sandbox,
-      image: values.image,
+      startIn: yield* sandboxSettings(values),
     })
-    yield* print(values.json ? JSON.stringify(done) : plainText(shown(done, (tool) => summaryOf(tool, 80))))
+    yield* print(values.json ? JSON.stringify(done) : plainText(show(done)))
   }),
 }

@@ -7,74 +7,67 @@ import * as Exit from "effect/Exit"
 import { BadInput, RunFailed } from "../../core/errors.ts"
 import { suggest } from "../../core/problems.ts"
 import { Progress } from "../../core/progress.ts"
-import { readText } from "../../tasks/document.ts"
 import { platform } from "../platform.ts"
-import { check } from "./check.ts"
-import { clean } from "./clean.ts"
 import { type Command, helpFor, readWords } from "./command.ts"
-import { compare } from "./compare.ts"
-import { doctor } from "./doctor.ts"
-import { evaluate } from "./eval.ts"
-import { exportRun } from "./export.ts"
-import { init } from "./init.ts"
-import { play } from "./play.ts"
-import { prepare } from "./prepare.ts"
-import { regrade } from "./regrade.ts"
-import { serve } from "./serve.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { openTerminal, plainText } from "./terminal.ts"
-import { tools } from "./tools.ts"
-import { train } from "./train.ts"
-import { tryTool } from "./try.ts"
-import { view } from "./view.ts"
 
-const commands = new Map<string, Command>([
-  ["init", init],
-  ["check", check],
-  ["play", play],
-  ["eval", evaluate],
-  ["train", train],
-  ["view", view],
-  ["compare", compare],
-  ["regrade", regrade],
-  ["export", exportRun],
-  ["serve", serve],
-  ["try", tryTool],
-  ["tools", tools],
-  ["prepare", prepare],
-  ["doctor", doctor],
-  ["clean", clean],
-])
+const commands: Record<keyof typeof SYNOPSES, () => Promise<Command>> = {
+  init: async () => (await import("./init.ts")).init,
+  check: async () => (await import("./check.ts")).check,
+  play: async () => (await import("./play.ts")).play,
+  eval: async () => (await import("./eval.ts")).evaluate,
+  train: async () => (await import("./train.ts")).train,
+  view: async () => (await import("./view.ts")).view,
+  compare: async () => (await import("./compare.ts")).compare,
+  regrade: async () => (await import("./regrade.ts")).regrade,
+  export: async () => (await import("./export.ts")).exportRun,
+  serve: async () => (await import("./serve.ts")).serve,
+  try: async () => (await import("./try.ts")).tryTool,
+  tools: async () => (await import("./tools.ts")).tools,
+  prepare: async () => (await import("./prepare.ts")).prepare,
+  doctor: async () => (await import("./doctor.ts")).doctor,
+  clean: async () => (await import("./clean.ts")).clean,
+}
 
 const HELP = [
   "Train tool-using agents by reinforcement learning.\n",
-  ...[...commands].map(([name, { argument, summary }]) => `  tiltyard ${`${name} ${argument}`.padEnd(23)}${summary}`),
+  ...Object.entries(SYNOPSES).map(
+    ([name, { argument, summary }]) => `  tiltyard ${`${name} ${argument}`.padEnd(23)}${summary}`,
+  ),
   "\nEach command takes --help.",
 ].join("\n")
+
+const isCommand = (word: string): word is keyof typeof commands => Object.hasOwn(commands, word)
 
 const isHelp = (word: string): boolean => word === "--help" || word === "-h"
 
 const readDotEnv = Effect.gen(function* () {
   // Some people call their Python environment `.env`.
   if (!existsSync(".env") || !statSync(".env").isFile()) return
+  const { readText } = yield* Effect.promise(() => import("../../tasks/document.ts"))
   for (const [name, value] of Object.entries(parseEnv(yield* readText(".env")))) process.env[name] ??= value
 })
 
 const dispatch = Effect.fnUntraced(function* ([name = "help", ...words]: Array<string>) {
   const { onProgress, print } = yield* openTerminal
   if (name === "help" || isHelp(name)) return yield* print(HELP)
-  const command = commands.get(name)
-  if (!command)
-    return yield* new BadInput({ message: `Unknown command "${name}".${suggest(name, [...commands.keys()])}` })
+  if (!isCommand(name))
+    return yield* new BadInput({ message: `Unknown command "${name}".${suggest(name, Object.keys(commands))}` })
+  const command = yield* Effect.promise(commands[name])
   const own = words.includes("--") ? words.slice(0, words.indexOf("--")) : words
   if (own.some(isHelp)) return yield* print(helpFor(name, command))
   const { argument, values, passed } = yield* readWords(name, command, words)
-  yield* readDotEnv
-  yield* Effect.provideService(command.run(argument, values, print, passed), Progress, onProgress)
+  yield* readDotEnv.pipe(
+    Effect.andThen(() => command.run(argument, values, print, passed)),
+    Effect.provideService(Progress, onProgress),
+    Effect.provide(platform),
+  )
 }, Effect.scoped)
 
 /** `before` goes in front of the process's own arguments. */
 export function main(before: ReadonlyArray<string> = []): void {
-  const fiber = Effect.runFork(Effect.provide(dispatch([...before, ...process.argv.slice(2)]), platform))
+  const fiber = Effect.runFork(dispatch([...before, ...process.argv.slice(2)]))
   let signalled = false
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     process.on(signal, () => {

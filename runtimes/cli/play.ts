@@ -2,8 +2,11 @@ import * as Effect from "effect/Effect"
 import { Progress } from "../../core/progress.ts"
 import { exportEpisode } from "../../core/run/record.ts"
 import { taskNamed } from "../input/task-named.ts"
+import { playJob } from "../play/job.ts"
+import { openKeyboard } from "../play/keyboard.ts"
 import type { Command } from "./command.ts"
 import { jobFromFlags } from "./flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { taskFlags } from "./task-flags.ts"
 import { plainText } from "./terminal.ts"
 
@@ -15,14 +18,11 @@ const flags: Command["flags"] = {
 }
 
 export const play: Command = {
-  argument: "TASKS",
-  summary: "Be the agent of one task, in the terminal, and see each evaluator's verdict.",
+  ...SYNOPSES.play,
   flags,
   run: Effect.fnUntraced(
     function* (tasks = "", { task: id, out: folder, ...values }, print) {
-      const { playJob } = yield* Effect.promise(() => import("../play/job.ts"))
-      const { openKeyboard } = yield* Effect.promise(() => import("../play/keyboard.ts"))
-      const job = yield* jobFromFlags(tasks, flags, values, "play")
+      const job = yield* jobFromFlags(tasks, flags, values)
       const task = yield* taskNamed(job.taskSet, id ?? job.taskSet.tasks[0]?.id ?? "")
       const output = values.json ? process.stderr : process.stdout
       const say = (text: string) => Effect.sync(() => void output.write(`${plainText(text)}\n`))

@@ -2,11 +2,11 @@ import * as Effect from "effect/Effect"
 import { type RegradeSummary, regradeJob } from "../regrade/job.ts"
 import { APART, type Command } from "./command.ts"
 import { countRows, evalRows, listed, scoreRows, table } from "./report.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { plainText } from "./terminal.ts"
 
 export const regrade: Command = {
-  argument: "RUN [TASKS]",
-  summary: "Score a run's episodes with its task file's evaluators as they are now, into a new run, with no model.",
+  ...SYNOPSES.regrade,
   flags: {
     keep: { takes: "NAME", repeats: APART, help: "An evaluator that keeps its stored verdicts, and is not run" },
     dataset: { takes: "FILE", repeats: APART, help: "Rows in place of the run's, such as those with mended answers" },

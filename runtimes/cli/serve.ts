@@ -15,6 +15,7 @@ import {
   samplingFlags,
   universeFlags,
 } from "./flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 const flags: Command["flags"] = {
   port: { takes: "N", help: "8700 by default; 0 takes any free one" },
@@ -34,24 +35,24 @@ const flags: Command["flags"] = {
 }
 
 export const serve: Command = {
-  argument: "[TASKS]",
-  summary: "Serve a task file's episodes to trainers, its tools to MCP clients, and its agent as a chat API.",
+  ...SYNOPSES.serve,
   flags,
   respell: asFireReads(flags),
   run: Effect.fnUntraced(function* (named, values, print) {
     // With TASKS, `--servers` is theirs.
     const isOfAgent = (flag: string) => flag in agentFlags && !(named && flag in universeFlags)
-    const ofAgent = Object.keys(values).find(isOfAgent)
-    if (ofAgent && (named || !values.tool_type)) {
-      const message = `--${ofAgent}: tools come either from a task file, or from --tool_type and the flags that go with it.`
+    const agentFlag = Object.keys(values).find(isOfAgent)
+    if (agentFlag && (named || !values.tool_type)) {
+      const message = `--${agentFlag}: tools come either from a task file, or from --tool_type and the flags that go with it.`
       return yield* new BadInput({ message })
     }
     const charted = Object.keys(chartFlags).find((flag) => flag in values)
     if (charted && !values.out) return yield* new BadInput({ message: `--${charted} needs --out FOLDER.` })
-    const tasks = ofAgent ? yield* agentTaskFile(values) : (named ?? "quickstart")
+    const tasks = agentFlag ? yield* agentTaskFile(values) : (named ?? "quickstart")
     const shared = Record.filter(values, (_, flag) => !isOfAgent(flag))
-    const job = yield* jobFromFlags(tasks, flags, shared)
-    const url = yield* serveJob(job, { ...values, engine: values.engine ?? ofAgent })
+    const job = yield* jobFromFlags(tasks, flags, shared, values.out ? "serve" : undefined)
+    const wanted = { engine: Boolean(values.engine ?? agentFlag), model: "model" in values, out: "out" in values }
+    const url = yield* serveJob(job, wanted)
     yield* print(values.json ? JSON.stringify({ url }) : `Serving ${job.taskSet.name} at ${url}`)
     return yield* Effect.never
   }, Effect.scoped),

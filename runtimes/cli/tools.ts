@@ -1,10 +1,12 @@
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { notify } from "../../core/progress.ts"
+import { readFlags } from "../input/read-flags.ts"
 import { toolsJob } from "../tools/job.ts"
 import type { Command, Values } from "./command.ts"
-import { asFireReads, bool, readFlags, whole } from "./fire.ts"
-import { clusterFlags, sandboxFlags, sandboxSettings } from "./flags.ts"
+import { asFireReads, bool, whole } from "./fire.ts"
+import { clusterFlags, sandboxFlags, sandboxSettings } from "./sandbox-flags.ts"
+import { SYNOPSES } from "./synopses.ts"
 import { toolChoice, toolFlags } from "./tool-flags.ts"
 
 const NO_EFFECT = "Accepted, with no effect"
@@ -65,8 +67,7 @@ function withVariables(given: Values): Values {
 }
 
 export const tools: Command = {
-  argument: "",
-  summary: "Serve tools to a VerlTool trainer, with VerlTool's flags.",
+  ...SYNOPSES.tools,
   flags,
   respell: asFireReads(flags),
   run: Effect.fnUntraced(function* (_, given, print) {

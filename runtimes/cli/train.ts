@@ -2,11 +2,13 @@ import * as Effect from "effect/Effect"
 import { BadInput } from "../../core/errors.ts"
 import type { TrainSummary } from "../../core/run/summary.ts"
 import { RUNS, runPrefix } from "../run/finding.ts"
-import { planLaunch, trainJob } from "../train/job.ts"
+import { trainJob } from "../train/job.ts"
+import { planLaunch } from "../train/launch.ts"
 import type { Command } from "./command.ts"
 import { showLaunch } from "./dry-run.ts"
 import { jobFromFlags, sharedFlags } from "./flags.ts"
 import { countRows, scoreRows, showDuration, table } from "./report.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 const flags: Command["flags"] = {
   steps: { takes: "N", help: "How many updates to make" },
@@ -24,8 +26,7 @@ const flags: Command["flags"] = {
 }
 
 export const train: Command = {
-  argument: "[TASKS]",
-  summary: "Train a model on a task file, a recipe such as math, or a dataset. With none, the quickstart.",
+  ...SYNOPSES.train,
   flags,
   passesTo: "trainer",
   run: Effect.fnUntraced(function* (tasks = "quickstart", { "dry-run": dry, ...values }, print, passed) {

@@ -1,6 +1,7 @@
 /** The flags that make tasks of a veRL or VerlTool dataset, under the names in their launch scripts. */
+
 import type { Command } from "./command.ts"
-import { toolFlags } from "./tool-flags.ts"
+import { actionFlags, toolFlags } from "./tool-flags.ts"
 
 const { servers: _, ...ofTools } = toolFlags
 
@@ -11,9 +12,7 @@ export const verlFlags: Command["flags"] = {
     help: "With a veRL dataset as TASKS: tools that are called in plain text, between commas",
   },
   max_turns: { takes: "N", help: "The most actions in an episode; 1 by default" },
-  action_stop_tokens: { takes: "LIST|FILE", help: "What ends an action, between commas; the tools' own by default" },
-  max_obs_length: { takes: "N", help: "The most tokens of one observation; 512 by default" },
-  truncate_obs_side: { takes: "SIDE", help: "Where a longer one is cut: left (the default), right or middle" },
+  ...actionFlags,
   enable_mtrl: { takes: "BOOL", help: "Whether each observation is a turn of its own" },
   mtrl_role: { takes: "ROLE", help: "Whose turn that is: user (the default), system or tool" },
   done_if_invalid: { takes: "BOOL", help: "Whether an action that no tool takes ends the episode" },

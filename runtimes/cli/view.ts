@@ -1,13 +1,14 @@
 import * as Effect from "effect/Effect"
 import { BadInput } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
+import { serveDashboard } from "../view/job.ts"
 import type { Command } from "./command.ts"
+import { SYNOPSES } from "./synopses.ts"
 
 const PORT = 8710
 
 export const view: Command = {
-  argument: "[RUN…]",
-  summary: "Show live and finished runs in a browser. Name runs, or folders of them; by default, runs/.",
+  ...SYNOPSES.view,
   flags: {
     port: { takes: "N", help: `${PORT} by default; 0 takes any free one` },
     host: { takes: "ADDRESS", help: "127.0.0.1 by default. Any but loopback needs a token" },
@@ -18,7 +19,6 @@ export const view: Command = {
       return yield* new BadInput({ message: `--port: must be a whole number from 0 to 65535, not "${port}".` })
     }
     const folders = first === undefined ? [] : [first, ...rest]
-    const { serveDashboard } = yield* Effect.promise(() => import("../view/job.ts"))
     const { url, runs } = yield* serveDashboard(folders, host, Number(port))
     if (runs === 0)
       yield* notify(`There is no run in ${folders.join(" or ") || "runs/"} yet. One is shown once it starts.`)

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Toolset } from "../../core/episode/toolset.ts"
 import { RunFailed } from "../../core/errors.ts"
-import { type Filters, noRepeats, type Rule, rulesOf, Selection } from "../../core/export/selection.ts"
+import { type Filters, hasFilter, noRepeats, type Rule, rulesOf, Selection } from "../../core/export/selection.ts"
 import { hasImages, roleOfResults, rulesForTranscripts, transcriptOf } from "../../core/export/transcript.ts"
 import { notify } from "../../core/progress.ts"
 import { fromStored, type StoredEpisode } from "../../core/run/stored-episode.ts"
@@ -35,12 +35,12 @@ const select = Effect.fnUntraced(function* <Note>(
 })
 
 export const filteredEpisodes = (folder: string, filters: Filters) =>
-  Object.values(filters).every((given) => given === undefined)
-    ? readEpisodes(folder)
-    : select(folder, filters, rulesOf(filters), () => undefined).pipe(
+  hasFilter(filters)
+    ? select(folder, filters, rulesOf(filters), () => undefined).pipe(
         Effect.map(({ episodes }) => Stream.map(episodes, fromStored)),
         Stream.unwrap,
       )
+    : readEpisodes(folder)
 
 /** What is easily trained on by mistake. */
 const CAVEATS = {

@@ -1,5 +1,7 @@
 /** The files that `init` writes. None that is there is changed, unless `force` says so. */
-import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs"
+
+import { existsSync, readFileSync } from "node:fs"
+import { appendFile, writeFile } from "node:fs/promises"
 import { dirname } from "node:path"
 import { parseEnv } from "node:util"
 import * as Effect from "effect/Effect"
@@ -7,12 +9,13 @@ import { BadInput, describe, RunFailed } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
 import { attempt } from "../../providers/sandboxes/host-paths.ts"
 import type { Variable } from "../../tasks/init/variables.ts"
+import { makeFolder } from "../run/files.ts"
 
-const writing = (file: string, work: () => void) =>
-  Effect.try({
+const writing = (file: string, work: () => Promise<void>) =>
+  Effect.tryPromise({
     try: work,
     catch: (error) => new RunFailed({ message: `${file} cannot be written: ${describe(error)}` }),
-  })
+  }).pipe(Effect.uninterruptible)
 
 export function requireNew(file: string, force: boolean): Effect.Effect<void, BadInput> {
   if (!/\.ya?ml$/i.test(file)) return new BadInput({ message: "--out: the task file's name must end in .yaml." })
@@ -21,9 +24,9 @@ export function requireNew(file: string, force: boolean): Effect.Effect<void, Ba
 }
 
 export const writeNew = (file: string, text: string, force: boolean) =>
-  writing(file, () => {
-    mkdirSync(dirname(file), { recursive: true })
-    writeFileSync(file, text, { flag: force ? "w" : "wx" })
+  writing(file, async () => {
+    await makeFolder(dirname(file))
+    await writeFile(file, text, { flag: force ? "w" : "wx" })
   })
 
 /** The task files of one folder share it. */
@@ -43,6 +46,6 @@ export const saveSecrets = Effect.fnUntraced(function* (variables: ReadonlyArray
   }
   if (lines.size === 0) return []
   const gap = existsSync(".env") ? "\n" : ""
-  yield* writing(".env", () => appendFileSync(".env", `${gap}${[...lines.values()].join("\n")}\n`, { mode: 0o600 }))
+  yield* writing(".env", () => appendFile(".env", `${gap}${[...lines.values()].join("\n")}\n`, { mode: 0o600 }))
   return [...lines.keys()]
 })

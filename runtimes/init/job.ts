@@ -12,9 +12,8 @@ import { resolveVariables } from "../../tasks/init/client-variables.ts"
 import { type Entry, entryOf } from "../../tasks/init/entry.ts"
 import { SCHEMA_FILE, taskText } from "../../tasks/init/task-text.ts"
 import { VariableNames } from "../../tasks/init/variables.ts"
-import { resolveSettings } from "../input/settings.ts"
 import { poolOn } from "../jobs.ts"
-import { openSandboxes } from "../sandboxes.ts"
+import { openSandboxes, type SandboxSettings } from "../sandboxes.ts"
 import { requireNew, saveSecrets, writeNew, writeSchema } from "./files.ts"
 import { probe } from "./probe.ts"
 import { readSource, type Source } from "./source.ts"
@@ -25,8 +24,8 @@ export interface Options extends Source {
   readonly start?: boolean
   readonly network?: boolean
   readonly saveSecrets?: boolean
-  readonly sandbox?: string | undefined
-  readonly image?: string | undefined
+  /** An image is also written to the task. */
+  readonly startIn: SandboxSettings
 }
 
 interface Failure {
@@ -51,11 +50,10 @@ function refusal(failures: ReadonlyArray<Failure>): BadInput | RunFailed {
 
 const startAll = Effect.fnUntraced(function* (
   entries: ReadonlyArray<Entry>,
-  { sandbox: kind, image }: Options,
+  settings: SandboxSettings,
   sandbox: object,
   folder: string,
 ) {
-  const settings = yield* resolveSettings([{ value: { sandbox: kind, image }, locate: ([key]) => `--${String(key)}` }])
   const pool = yield* poolOn(yield* openSandboxes(settings), AT_ONCE)
   yield* report({ type: "phase", name: `starting ${entries.map(({ name }) => name).join(", ")}` })
   const start = (entry: Entry) => Effect.result(Effect.provideContext(probe(entry, sandbox, folder), pool))
@@ -75,14 +73,14 @@ function warnIfInSight(settings: string | undefined, folder: string, entries: Re
 }
 
 export const initJob = Effect.fnUntraced(function* (options: Options) {
-  const { out: file = "task.yaml", force = false, start = true, network, image } = options
+  const { out: file = "task.yaml", force = false, start = true, network, startIn } = options
   yield* requireNew(file, force)
   const folder = dirname(resolve(file))
   const { servers: written, ...source } = yield* readSource(options)
   const client = { ...source, variables: new VariableNames(process.env) }
   // First, so that no server's secret takes the name of a variable that another server reads.
   for (const { entry } of written) mapText(entry, (text) => resolveVariables(text, client))
-  const sandbox = { ...(network && { network }), ...(image && { image }) }
+  const sandbox = { ...(network && { network }), ...(startIn.image && { image: startIn.image }) }
 
   const entries: Array<Entry> = []
   const failures: Array<Failure> = []
@@ -96,7 +94,7 @@ export const initJob = Effect.fnUntraced(function* (options: Options) {
     yield* Effect.forEach(warnings, (warning) => notify(`Warning: ${name}: ${warning}`))
   }
 
-  const probed = start && entries.length > 0 ? yield* startAll(entries, options, sandbox, folder) : []
+  const probed = start && entries.length > 0 ? yield* startAll(entries, startIn, sandbox, folder) : []
   const working: Array<{ entry: Entry; tools: ReadonlyArray<ToolSchema> }> = []
   for (const [at, entry] of entries.entries()) {
     const result = probed[at] ?? Result.succeed([])

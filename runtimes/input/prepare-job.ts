@@ -1,5 +1,4 @@
 /** Reads and checks all that the user gave. Nothing is started or written. */
-
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { BadInput } from "../../core/errors.ts"
@@ -41,10 +40,11 @@ export interface Given {
   readonly config?: string | undefined
   /** Those of an earlier run, which win only over a recipe's. */
   readonly inherited?: SettingsSource
-  /** Left out by those that cannot resume. `check` and `play` keep no run, whatever `out` says. */
-  readonly command?: Manifest["command"] | "check" | "play" | undefined
+  /** Left out by those that keep no run, whatever a config file says of `out` and `resume`. */
+  readonly command?: Manifest["command"] | "regrade" | undefined
 }
 
+/** Joins them, and refuses those that do not go together. */
 const settle = Effect.fnUntraced(function* (sources: ReadonlyArray<SettingsSource>) {
   const settings = withoutOptions(yield* resolveSettings(sources))
   const { engine, engineUrl, engineDevices, model = DEFAULT_MODEL } = settings
@@ -70,9 +70,8 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, { own, conf
   const configs = config === undefined ? [] : [recipe?.named(config) ?? config]
   const over = [...(yield* readSettings(configs, command !== "eval")), own]
   const asked = yield* resolveSettings([...under, ...over])
-  const keepsRun = command !== "check" && command !== "play"
-  const resuming = asked.resume && keepsRun ? command : undefined
-  const outIsFree = asked.out && keepsRun ? requireFree(asked.out) : Effect.void
+  const resuming = asked.resume && (command === "train" || command === "eval") ? command : undefined
+  const outIsFree = asked.out && command ? requireFree(asked.out) : Effect.void
   if (!resuming) yield* outIsFree
   yield* report({ type: "phase", name: "reading the tasks" })
   // No importer is asked about tasks in code.
@@ -87,12 +86,8 @@ export const prepareJob = Effect.fnUntraced(function* (tasks: Tasks, { own, conf
     yield* outIsFree
     const sources = [...under, ...impliedBy(asked), ...over]
     const settings = yield* settle(sources)
-    return {
-      taskSet: yield* withoutOverlong(loaded, settings),
-      source,
-      settings,
-      given: new Set(namesIn(sources)),
-    } satisfies Job
+    const taskSet = yield* withoutOverlong(loaded, settings)
+    return { taskSet, source, settings, given: new Set(namesIn(sources)) } satisfies Job
   }
 
   const { folder, manifest } = found

@@ -1,4 +1,5 @@
 /** One episode whose engine is a person. Waiting for an engine is never on an episode's clock. */
+
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { passes } from "../../core/checking/findings.ts"
@@ -9,9 +10,10 @@ import type { Step } from "../../core/episode/solution.ts"
 import { RunFailed } from "../../core/errors.ts"
 import { Progress } from "../../core/progress.ts"
 import type { Task } from "../../core/task/task.ts"
+import { Computed } from "../../core/task/template.ts"
 import type { Job } from "../input/prepare-job.ts"
 import { sandboxesFor, underPools } from "../jobs.ts"
-import { makeMediaNotes } from "../try/trial.ts"
+import { makeMediaNotes } from "../media-notes.ts"
 import type { Keyboard } from "./keyboard.ts"
 import { asSolution, solutionBlock } from "./solution-block.ts"
 import { readTurn, wordsAfter } from "./turn.ts"
@@ -24,10 +26,19 @@ export interface Person {
   readonly folder?: string | undefined
 }
 
-export interface Playing {
+export interface Outcome {
   readonly episode: Episode
   /** What was played, less the calls that failed. */
   readonly solution: ReadonlyArray<Step>
+}
+
+/** MCP-Universe's tasks and veRL's rows have no place for a `solution`. */
+const isImported = ({ taskSet, source = "" }: Job) =>
+  taskSet.template.mcpServers instanceof Computed || /\.(parquet|jsonl)$/i.test(source)
+
+function adviceOn(episode: Episode, job: Job): string {
+  if (!passes(episode)) return "It does not pass yet"
+  return isImported(job) ? "It passes" : "Paste it into the task, then run `tiltyard check`"
 }
 
 /** Gives nothing if the person quits. */
@@ -37,7 +48,8 @@ export const playJob = Effect.fnUntraced(function* (job: Job, task: Task, { keyb
   const left = yield* Deferred.make<undefined>()
   const quit = Effect.andThen(Deferred.succeed(left, undefined), Effect.never)
   const steps: Array<Step> = []
-  let [workdir, isThinking] = ["", false]
+  let workdir = ""
+  let isThinking = false
 
   const show = Effect.fnUntraced(function* ({ content }: Message, heading = "") {
     const noted = (url: string) => Effect.catch(noteOn(url), ({ message }) => Effect.succeed(`(${message})`))
@@ -86,8 +98,7 @@ export const playJob = Effect.fnUntraced(function* (job: Job, task: Task, { keyb
   yield* say(`\n${showScore(episode)}`)
   if (solution.length > 0) {
     const what = `What you played${episode.toolErrors > 0 ? ", less the calls that failed" : ""}`
-    const use = passes(episode) ? "Paste it into the task, then run `tiltyard check`" : "It does not pass yet"
-    yield* say(`\n${what}. ${use}:\n\n${solutionBlock(solution)}`)
+    yield* say(`\n${what}. ${adviceOn(episode, job)}:\n\n${solutionBlock(solution)}`)
   }
-  return { episode, solution } satisfies Playing
+  return { episode, solution } satisfies Outcome
 }, Effect.scoped)

@@ -1,4 +1,5 @@
 /** What a person played, as a `solution` that serves every row and every environment. */
+import { escape as escapeRegExp } from "effect/RegExp"
 import type { Step } from "../../core/episode/solution.ts"
 import type { Row } from "../../core/task/functions.ts"
 
@@ -19,7 +20,7 @@ export function asSolution(steps: ReadonlyArray<Step>, row: Row, workdir: string
     .map(([, value]) => String(value))
     .filter((text) => text.length >= DISTINCT_CHARACTERS)
     .sort((a, b) => b.length - a.length)
-    .map((text) => String.raw`|(?<![\p{L}\p{N}_])${text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")}(?![\p{L}\p{N}_])`)
+    .map((text) => String.raw`|(?<![\p{L}\p{N}_])${escapeRegExp(text)}(?![\p{L}\p{N}_])`)
   const pattern = new RegExp(String.raw`\{\{${parts.join("")}`, "gu")
 
   function inText(text: string): string {

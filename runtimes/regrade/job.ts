@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
 import { BadInput, Fault } from "../../core/errors.ts"
-import { choose, type Locate } from "../../core/problems.ts"
+import type { Locate } from "../../core/problems.ts"
 import { notify } from "../../core/progress.ts"
 import { planRegrading, type ReadLog } from "../../core/regrading/plan.ts"
 import { type Regraded, regrade } from "../../core/regrading/regrade.ts"
@@ -26,7 +26,7 @@ import { requireFree } from "../run/finding.ts"
 import { readLog, readManifest } from "../run/reading.ts"
 import { MAKE_TASKS } from "../run/resuming.ts"
 import { openStore } from "../run/store.ts"
-import { sandboxProviders } from "../sandboxes.ts"
+import { providerNamed } from "../sandboxes.ts"
 
 export type RegradeOptions = SettingsInput & {
   /** By default, the file or recipe that the run was given, as it is now. */
@@ -46,13 +46,14 @@ const jobFor = Effect.fnUntraced(function* (run: string, manifest: Manifest, opt
   if (tasks === undefined) {
     return yield* new BadInput({ message: `${run} does not say where its tasks are. Give their file after the run.` })
   }
-  if (value.sandbox !== undefined) yield* choose("sandbox", sandboxProviders, value.sandbox)
+  yield* providerNamed(value.sandbox)
   if (value.out) {
     const message = `--out: ${value.out} is not empty, and a run overwrites nothing.`
     yield* Effect.mapError(requireFree(value.out), () => new BadInput({ message }))
   }
   const inherited = { value: Struct.omit(manifest.settings, ["out", "resume"]), locate: () => join(run, "run.json") }
-  const job = yield* prepareJob(tasks, { own: { value: { ...value, resume: false }, locate }, config, inherited })
+  const own = { value: { ...value, resume: false }, locate }
+  const job = yield* prepareJob(tasks, { own, config, inherited, command: "regrade" })
   const missing = UNSTORED.filter((name) => manifest.given?.includes(name) && !job.given.has(name))
   if (missing.length > 0) {
     const message = `${run} was given ${missing.join(", ")}, which a run does not store. Give that again, in --config.`
@@ -128,7 +129,8 @@ export const regradeJob = Effect.fnUntraced(function* (
   const summary: RegradeSummary = { run: store.folder, from: resolve(run), ...regraded }
   if (Predicate.isObject(earlier)) {
     const { usage, model, steps, updates, seconds } = earlier
-    yield* store.finish({ ...summary, ...{ usage, model, steps, updates, seconds } })
+    const ofThePlay: object = { usage, model, steps, updates, seconds }
+    yield* store.finish({ ...summary, ...ofThePlay })
   }
   return summary
 }, Effect.scoped)

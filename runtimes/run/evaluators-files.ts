@@ -19,12 +19,19 @@ export const sha = (data: string | Uint8Array) => createHash("sha256").update(da
 export const rowFieldsIn = (template: unknown) =>
   [...fieldsIn(template).keys()].filter((name) => !["workdir", "taskdir", "PORT"].includes(name)).sort()
 
+/** Gives whether it was not among them before. */
+function addNew(seen: Set<string>, path: string): boolean {
+  const isNew = !seen.has(path)
+  seen.add(path)
+  return isNew
+}
+
 /** Of a file, or of all in a folder, wherever that is. Links may go round, so a folder is `seen` only once. */
 export const contentsOf = (path: string, seen = new Set<string>()): unknown =>
   attempt(() => {
     const found = statSync(path)
     if (found.isFile()) return found.size > MOST_BYTES ? found.size : sha(readFileSync(path))
-    if (!found.isDirectory() || seen.size === seen.add(realpathSync(path)).size) return null
+    if (!found.isDirectory() || !addNew(seen, realpathSync(path))) return null
     const names = readdirSync(path).filter((name) => !CACHES.includes(name))
     return names.sort().map((name) => [name, contentsOf(join(path, name), seen)])
   })
@@ -49,6 +56,6 @@ export function filesByRow(folder: string, { files, run }: Row) {
   const seen = new Set<string>()
   return (row: Row) => {
     const [named, ...argv] = fill(template, { ...row, taskdir: folder }, {}).value as Array<unknown>
-    return pathsIn(folder, named, argv).map((path) => seen.size < seen.add(path).size && contentsOf(path))
+    return pathsIn(folder, named, argv).map((path) => addNew(seen, path) && contentsOf(path))
   }
 }

@@ -60,7 +60,8 @@ const readLines = <Log extends keyof Logs, A>(
       Stream.mapError((error) => new BadInput({ message: `${file}: ${describe(error)}` })),
       Stream.decodeText(),
       Stream.map((text) => {
-        const lines = (unfinished + text).split("\n")
+        const lines = text.split("\n")
+        lines[0] = unfinished + lines[0]
         unfinished = lines.pop() ?? ""
         return lines
       }),

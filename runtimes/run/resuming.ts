@@ -1,3 +1,4 @@
+/** Whether a stored run can be gone on with. Each reason follows the name of its folder in a sentence. */
 import { existsSync, readdirSync } from "node:fs"
 import { join } from "node:path"
 import { isDeepStrictEqual } from "node:util"

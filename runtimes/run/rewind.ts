@@ -45,7 +45,9 @@ async function rewindLog<Log extends keyof Heads>(run: string, log: Log, past: P
   const file = join(run, `${log}.jsonl`)
   if (!existsSync(file)) return
   const [tail, abandoned] = [`${file}.partial`, join(run, "abandoned", `${log}.jsonl`)]
-  let [kept, number, cut] = [0, 0, false]
+  let keptBytes = 0
+  let number = 0
+  let cut = false
 
   function stays(line: Buffer): boolean {
     if (line.at(-1) !== NEWLINE) return false
@@ -62,14 +64,14 @@ async function rewindLog<Log extends keyof Heads>(run: string, log: Log, past: P
     number++
     if (stays(line)) {
       if (cut) await appendFile(tail, line)
-      else kept += line.length
+      else keptBytes += line.length
       continue
     }
     if (!cut) await Promise.all([writeFile(tail, ""), mkdir(join(run, "abandoned"), { recursive: true })])
     cut = true
     if (line.at(-1) === NEWLINE) await appendFile(abandoned, line)
   }
-  if (cut) await moveIntoPlace(tail, `${file}.from-${kept}`)
+  if (cut) await moveIntoPlace(tail, `${file}.from-${keptBytes}`)
 }
 
 /** Also adds what stays to `past`. */

@@ -56,7 +56,8 @@ export function scoredByOf(
   operators: ReadonlyArray<string> = [],
 ): ScoredBy {
   const [first] = tasks
-  const [folder = ".", made = []] = [first?.origin.folder, first?.spec().evaluators]
+  const folder = first?.origin.folder ?? "."
+  const made = first?.spec().evaluators ?? []
   const filesOf = ({ files, argv }: Evaluator) => pathsIn(folder, files, argv).map((path) => contentsOf(path))
 
   function partOf(evaluator: Evaluator, entry: unknown) {

@@ -1,4 +1,5 @@
 /** `serve`: the gateway, the rollout service and the agent endpoint, on one pool. */
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { TakesRequests } from "../../core/environment/mcp-client.ts"
@@ -13,6 +14,7 @@ import { Machine } from "../../core/rollout/machine.ts"
 import { makeRollout } from "../../core/rollout/rollout.ts"
 import { makeRecorder } from "../../core/run/recorder.ts"
 import { RunStore } from "../../core/run/run-store.ts"
+import type { Settings } from "../../core/run/settings.ts"
 import { formatIn, tokenizerFolder } from "../../providers/engines/tokenizer-files.ts"
 import { linuxMachine } from "../../providers/host/machine.ts"
 import { claimChartedRun } from "../charts/charted-run.ts"
@@ -26,32 +28,34 @@ const NEVER_STOPS = { window: 0 }
 
 /** Which of these settings to act on. A config file is often a training run's, and means them for that. */
 interface Wanted {
-  readonly engine?: unknown
-  readonly model?: unknown
-  readonly out?: unknown
+  readonly engine: boolean
+  readonly model: boolean
+  readonly out: boolean
 }
+
+/** With no engine, a model is named for callers that sample from it themselves. */
+const formatFor = Effect.fnUntraced(function* (
+  engine: Engine["Service"] | undefined,
+  { model, format }: Settings,
+  wanted: Wanted,
+) {
+  if (engine) return engine.kind === "tokens" ? engine.format : undefined
+  return wanted.model && model ? yield* formatIn(yield* tokenizerFolder(model), model, format) : undefined
+})
+
+const recordedRollout = Effect.fnUntraced(function* (job: Job) {
+  const store = yield* Effect.flatten(claimChartedRun("serve", job))
+  const { rollout } = yield* Effect.provideService(makeRecorder(job.settings, NEVER_STOPS), RunStore, store)
+  return rollout
+})
 
 const openService = Effect.fnUntraced(function* (job: Job, wanted: Wanted) {
   const { taskSet, settings } = job
   const engine = wanted.engine ? yield* openEngine(settings) : undefined
-  const named = wanted.model && !engine ? settings.model : undefined
-  const format =
-    engine?.kind === "tokens"
-      ? engine.format
-      : named && (yield* formatIn(yield* tokenizerFolder(named), named, settings.format))
-  const recording = Effect.provideServiceEffect(
-    makeRecorder(settings, NEVER_STOPS),
-    RunStore,
-    Effect.flatten(claimChartedRun("serve", job)),
-  )
-  const { play } = yield* Effect.provideService(
-    wanted.out
-      ? Effect.map(recording, ({ rollout }) => rollout)
-      : makeRollout({ stages: settings.stages, faults: NEVER_STOPS }),
-    Engine,
-    engine ?? noEngine,
-  )
-  const { app } = yield* makeRolloutService({ taskSet, settings, engine, format: format || undefined, play })
+  const format = yield* formatFor(engine, settings, wanted)
+  const rollout = wanted.out ? recordedRollout(job) : makeRollout({ stages: settings.stages, faults: NEVER_STOPS })
+  const { play } = yield* Effect.provideService(rollout, Engine, engine ?? noEngine)
+  const { app } = yield* makeRolloutService({ taskSet, settings, engine, format, play })
   return { service: app, agent: yield* makeAgentEndpoint({ taskSet, settings, engine, play }) }
 })
 

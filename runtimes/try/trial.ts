@@ -1,12 +1,12 @@
 /** Calls to one lease's tools as a model would make them, with what a person wants to know of each. */
-import { mkdir, writeFile } from "node:fs/promises"
-import { join } from "node:path"
+
 import * as Effect from "effect/Effect"
 import type { Lease } from "../../core/environment/lease.ts"
 import { readImage } from "../../core/episode/image.ts"
 import { answerCall } from "../../core/episode/tool-calls.ts"
-import { describe, environmentFault, type Fault } from "../../core/errors.ts"
+import type { Fault } from "../../core/errors.ts"
 import { type Extra, readerOf, unread } from "../../core/tools/actions.ts"
+import { makeMediaNotes } from "../media-notes.ts"
 
 export type Attempt = { readonly action: string } | { readonly tool: string; readonly args: Extra }
 
@@ -30,35 +30,6 @@ export const listingOf = ({ tools, actors }: Lease) => ({
 const urlOf = (data: Uint8Array | string): string => {
   const image = readImage(data)
   return typeof image === "string" ? `no image: ${image}` : image.url
-}
-
-/** Images and sounds are saved in `folder`, if there is one, and no file there is written over. */
-export function makeMediaNotes(folder: string | undefined) {
-  let saved = 0
-  async function save(into: string, kind: string, ending: string, base64: string): Promise<string> {
-    await mkdir(into, { recursive: true })
-    while (true) {
-      const file = join(into, `${kind}-${++saved}.${ending}`)
-      try {
-        await writeFile(file, base64, { encoding: "base64", flag: "wx" })
-        return file
-      } catch (error) {
-        if (Object(error).code !== "EEXIST") throw error
-      }
-    }
-  }
-
-  return Effect.fnUntraced(function* (url: string) {
-    const [head = "", kind = "", ending = ""] = /^data:(image|audio)\/(?:x-)?(\w+)[^,]*;base64,/.exec(url) ?? []
-    if (!head) return `(${url.slice(0, 200)})`
-    const image = kind === "image" ? readImage(url) : ""
-    const what = `${kind}/${ending}${typeof image === "string" ? "" : `, ${image.width}x${image.height}`}`
-    if (folder === undefined) return `(${what}; --out FOLDER saves it)`
-    return yield* Effect.tryPromise({
-      try: async () => `(${what}: ${await save(folder, kind, ending, url.slice(head.length))})`,
-      catch: (error) => environmentFault(`--out: ${describe(error)}`),
-    })
-  })
 }
 
 export function makeTrial(lease: Lease, extra: Extra, folder: string | undefined) {

@@ -108,6 +108,7 @@ it.for([
   [["train", "task.yaml", "--engine", "openai"], /openai takes no new weights/],
   [["eval", "task.yaml", "--sandbox", "bubblewarp"], /Did you mean "bubblewrap"\?/],
   [["eval", "task.yaml", "--model", "./nowhere"], /not a model's folder/],
+  [["serve", "task.yaml", "--out", "."], /is not empty, and a run overwrites nothing/],
   [["export", "."], /is not a run/],
   [["trian"], /Did you mean "train"\?/],
 ])("%j exits with 2, before any work", async ([args, message]) => {

@@ -42,6 +42,15 @@ it.for([
   expect(servers()).toEqual([])
 })
 
+it("lets a rollout, which stores nothing, share its settings with a run that has been made", async () => {
+  const out = folderWith({ "run.json": "{}" })
+  const options = on(await chatApi(["1"]), {
+    config: join(folderWith({ "s.json": JSON.stringify({ out }) }), "s.json"),
+  })
+  expect(await Array.fromAsync(rollout(task, options))).toMatchObject([{ reward: 1 }])
+  await expect(evaluate(task, options)).rejects.toThrow("is not empty")
+})
+
 it("rejects bad options with BadInput", async () => {
   const error = await train(task, { step: 1 }).catch((error) => error)
   expect(error).toBeInstanceOf(BadInput)

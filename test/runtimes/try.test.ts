@@ -39,6 +39,11 @@ it("passes extra fields, and saves images without writing over any", () => {
   const done = trying(["t", "--arguments", "{}", "--extra", '{"word": "hi"}', "--out", "out"], { cwd })
   expect(done).toMatchObject({ status: 0, stdout: "hi\n", stderr: "(image/png, 3x2: out/image-2.png)\n" })
   expect(readFileSync(join(cwd, "out/image-2.png"))).toEqual(picture)
+  const nowhere = trying(["t", "--arguments", "{}", "--extra", '{"word": "hi"}', "--out", "/proc/none"], {
+    cwd,
+    runtime: "node",
+  })
+  expect(nowhere).toMatchObject({ status: 1, stderr: expect.stringContaining("--out: ") })
 })
 
 it.for(Object.keys(runtimes))("names the line of a broken file, on %s", (runtime) => {

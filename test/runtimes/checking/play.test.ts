@@ -77,12 +77,20 @@ it("offers a solution that passes `check` on every row, without the calls that f
   const typed = ['/send write {"to": "Ada"}', 'write Ada """', "Dear Ada,", "  {{hi}} \x85Adam", '"""', "/answer 7"]
   const { episode, screen } = await play(notes(), typed)
   expect(episode).toMatchObject({ reward: 1, toolErrors: 1 })
+  expect(screen).toContain("Paste it into the task")
   const { solution } = blockOn(screen)
   expect(solution).toEqual([
     { tool: "write", arguments: { to: "{{who}}", text: "Dear {{who}},\n  \\{{hi}} \x85Adam" } },
     { answer: "{{n}}" },
   ])
   expect(await checkTasks(notes({ solution }))).toMatchObject({ checked: 2, findings: [] })
+})
+
+it("does not advise pasting a solution into a task of MCP-Universe's, which has no place for one", async () => {
+  const evaluators = [{ func: "raw", op: "=", value: "7" }]
+  const task = { category: "sums", question: "What is 3 and 4?", output_format: {}, mcp_servers: [], evaluators }
+  const { screen } = await play(join(folderWith({ "sum.json": JSON.stringify(task) }), "sum.json"), ["/answer 7"])
+  expect(screen).toContain("What you played. It passes:")
 })
 
 it("takes actions of several lines, and keeps back one that no tool takes", async () => {

@@ -39,6 +39,12 @@ it("goes from a server's command to a task that plays, with a graph of its own",
   expect(played.stdout, played.stderr).toMatch(/"entities": \[\s*\{\s*"name": "Ada".*reward\W+1/is)
 })
 
+it("starts the servers in the sandbox that a config file names", () => {
+  const cwd = folderWith({ "settings.yaml": "sandbox: bubblewarp" })
+  const { status, stderr } = run("bun", ["init", "--config", "settings.yaml", "--", "node", shellServerFile], cwd)
+  expect([status, stderr]).toEqual([2, expect.stringContaining('unknown sandbox "bubblewarp"')])
+})
+
 it("reads pasted settings", () => {
   const cwd = folderWith()
   const args = ["init", "--out", "tasks/shell.yaml", "--sandbox", "process", "--network", "--json"]

@@ -266,3 +266,8 @@ it("changes no file that is there, unless it is forced to", async () => {
   const { task } = await from(settings, { force: true }, { "task.yaml": "mine", "tiltyard.schema.json": "mine" })
   expect([task.name, JSON.parse(readFileSync("tiltyard.schema.json", "utf8")).title]).toEqual(["a", "A Tiltyard task"])
 })
+
+it("fails, and does not hang, on a folder that cannot be made", async () => {
+  const settings = { mcpServers: { it: { command: "server" } } }
+  await expect(from(settings, { out: "/proc/none/task.yaml" })).rejects.toThrow("cannot be written")
+})
