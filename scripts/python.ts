@@ -24,14 +24,16 @@ const { python, ruff, packages } = await Effect.runPromise(
 )
 
 const tests = join(packageRoot, "test", "providers", "python")
+const bench = join(packageRoot, "bench")
+const linted = [".", join(packageRoot, "test"), bench]
 const [job = "", ...rest] = process.argv.slice(2)
 const jobs: Record<string, Array<Array<string>>> = {
   setup: [],
   pytest: [[python, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, ...rest]],
   lint: [
-    [ruff, "check", "--config", "pyproject.toml", ".", join(packageRoot, "test")],
-    [ruff, "format", "--check", "--config", "pyproject.toml", ".", join(packageRoot, "test")],
-    [python, "-m", "mypy", "tiltyard"],
+    [ruff, "check", "--config", "pyproject.toml", ...linted],
+    [ruff, "format", "--check", "--config", "pyproject.toml", ...linted],
+    [python, "-m", "mypy", "tiltyard", bench],
   ],
 }
 const commands = jobs[job]
