@@ -74,7 +74,11 @@ function rowOf(kind: string, cost: Effect.Success<ReturnType<typeof measureLease
   return [kind, ...cold, ...warm, freshPerSecond.toFixed(1), resetPerSecond.toFixed(1), alive]
 }
 
-const versionOf = (program: string) => /\d+(\.\d+)+/.exec(String(execFileSync(program, ["--version"])))?.[0]
+/** Docker's is the daemon's, which need not be its client's. */
+function versionOf(kind: string): string {
+  const words = kind === "docker" ? ["version", "--format", "{{.Server.Version}}"] : ["--version"]
+  return `${kind} ${/\d+(\.\d+)+/.exec(String(execFileSync(kind, words)))?.[0]}`
+}
 
 const main = Effect.gen(function* () {
   const named = process.argv.slice(2)
@@ -83,6 +87,7 @@ const main = Effect.gen(function* () {
   if (unknown) return yield* Effect.die(`The providers are ${kinds.join(", ")}, not ${unknown}.`)
   const { root, onHost, inImage } = yield* setUp
   const rows: Array<Cells> = []
+  const versions: Array<string> = []
   for (const [kind, bare] of Object.entries(BARE).filter(([kind]) => named.length === 0 || named.includes(kind))) {
     const opened = Effect.gen(function* () {
       const image = kind === "docker" ? yield* dockerWith(root) : kind === "apptainer" ? root : undefined
@@ -92,13 +97,13 @@ const main = Effect.gen(function* () {
       const found = yield* Effect.result(opened)
       if (found._tag === "Failure") return keep("environments", `${kind} does not work here (${found.failure.message})`)
       const { image, sandboxes } = found.success
+      if (image) versions.push(versionOf(kind))
       const measuring = measureLeases(bare(image ?? ""), image ? inImage : onHost)
       rows.push(rowOf(kind, yield* Effect.provideService(measuring, Sandboxes, sandboxes)))
     }).pipe(Effect.scoped)
   }
-  const isWhole = rows.length === kinds.length
-  const versions = isWhole ? [`Docker is ${versionOf("docker")}, and Apptainer ${versionOf("apptainer")}.`] : []
-  if (rows.length > 0) report(isWhole, "environments", table(TITLES, rows), ...versions)
+  const notes = versions.length > 0 ? [`With ${versions.join(" and ")}.`] : []
+  if (rows.length > 0) report(rows.length === kinds.length, "environments", table(TITLES, rows), ...notes)
 })
 
 await Effect.runPromise(main.pipe(Effect.scoped, Effect.provide(platform)))

@@ -17,7 +17,7 @@ const { values, positionals } = parseArgs({ allowPositionals: true, options: { s
 const SECONDS = Number(values.seconds ?? 60)
 const isFullLength = SECONDS === 60
 const CLIENTS = 32
-const [peer] = positionals
+const peer = positionals[0]?.replace(/\/?(get_observation\/?)?$/, "")
 
 const Reply = z.object({ observations: z.array(z.unknown()) })
 const dispatcher = new Agent({ connections: CLIENTS })
@@ -91,11 +91,17 @@ function startingPython() {
 
 const PERCENTILES = ["p50 ms", "p95 ms", "p99 ms"]
 
+/** The only other server of this protocol is Tiltyard's own, whose metrics have more fields. */
+async function isVerlTool(url: string): Promise<boolean> {
+  const { body } = await request(`${url}/metrics`, { dispatcher })
+  return !(await body.text()).includes("answered_actions")
+}
+
 async function compareCalls(): Promise<void> {
-  if (!peer) keep("the tool server beside VerlTool's", "no URL of one was given")
-  const theirs = await sustained(
-    peer ? eachNew(peer.replace(/\/?(get_observation\/?)?$/, "/get_observation")) : startingPython(),
-  )
+  const besideVerlTool = peer !== undefined && (await isVerlTool(peer))
+  if (!besideVerlTool) keep("the tool server beside VerlTool's", "no URL of one was given")
+  const name = besideVerlTool ? "VerlTool's `tool_server`" : peer ? "The peer" : "Starting Python for each call"
+  const theirs = await sustained(peer ? eachNew(`${peer}/get_observation`) : startingPython())
   const ours = await withServer("python_code", (url) => sustained(eachNew(url)))
   const rowOf = (name: string, { rate, percentiles }: typeof ours) => [
     name,
@@ -103,15 +109,8 @@ async function compareCalls(): Promise<void> {
     (rate / theirs.rate).toFixed(1),
     ...percentiles,
   ]
-  const rows = [
-    rowOf(peer ? "VerlTool's `tool_server`" : "Starting Python for each call", theirs),
-    rowOf("Tiltyard", ours),
-  ]
-  report(
-    isFullLength && peer !== undefined,
-    "tools",
-    table(["`python_code`", "Calls/s", "Ratio", ...PERCENTILES], rows),
-  )
+  const rows = [rowOf(name, theirs), rowOf("Tiltyard", ours)]
+  report(isFullLength && besideVerlTool, "tools", table(["`python_code`", "Calls/s", "Ratio", ...PERCENTILES], rows))
   print(
     `In the last tenth of the time they made ${theirs.lateRate.toFixed(1)} and ${ours.lateRate.toFixed(1)} calls a second.`,
   )
