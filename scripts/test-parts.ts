@@ -17,12 +17,14 @@ export const FREE_PARTS: Readonly<Record<string, Array<string>>> = {
   rewards: ["test/tasks/{rewards,rows,importers}/**/*.test.ts"],
   recipes: ["test/tasks/recipes/!(swe*).test.ts"],
   runs: ["test/runtimes/run/*.test.ts"],
+  tools: ["test/tasks/tools/**/!(bash-terminal|ipython-code).test.ts"],
   research: ["test/runtimes/{checking,dashboard,init,view}/*.test.ts"],
   episodes: ["test/core/{episode,regrading,run,training}/**/*.test.ts"],
   services: [
     "test/core/http/agent/*.test.ts",
     "test/runtimes/{agent-endpoint,library,observing,outside-trainer}.test.ts",
   ],
+  rollouts: ["test/core/{http,http/tools,rollout,task}/!(fault-table).test.ts"],
 }
 
 /** Each runs the providers' suite and its own tests, beside a cluster that is started for it. */

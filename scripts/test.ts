@@ -1,7 +1,7 @@
 /**
  * Runs the quick tests in four lanes at once, since many of them wait more than they compute. Those that may use
- * containers count what is left on the machine, so they stay in one lane. The clusters have another, and
- * the other two each take the next part.
+ * containers count what is left on the machine, so they stay in one lane, and the clusters in another. A lane with
+ * nothing of its own left takes the next free part.
  */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
@@ -20,11 +20,11 @@ const scratch = mkdtempSync(join(tmpdir(), "y"))
 const compiledOnce = { NODE_COMPILE_CACHE: join(scratch, "node"), PYTHONDONTWRITEBYTECODE: undefined }
 const results: Array<{ part: string; passed: boolean; seconds: number }> = []
 
-async function lane(parts: Array<string>, variables: NodeJS.ProcessEnv): Promise<void> {
+async function runEach(parts: Array<string>, variables: NodeJS.ProcessEnv): Promise<void> {
   for (let part = parts.shift(); part; part = parts.shift()) {
     const [program = "", ...args] =
       part === "python" ? PYTEST : [...(CLUSTERS.includes(part) ? [...WITHIN, part] : []), ...VITEST]
-    const env = { ...process.env, ...compiledOnce, ...variables, TEST_PART: part }
+    const env = { ...process.env, ...compiledOnce, ...variables, OMP_NUM_THREADS: "1", TEST_PART: part }
     const [child, began] = [spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] }), performance.now()]
     for (const input of [child.stdout, child.stderr]) createInterface({ input }).on("line", console.log)
     const [code] = await once(child, "close")
@@ -33,15 +33,16 @@ async function lane(parts: Array<string>, variables: NodeJS.ProcessEnv): Promise
 }
 
 const free = [...Object.keys(FREE_PARTS), "python"]
-// A run clears away what killed runs left in its temporary folder, which a test in another lane may be looking for.
-const apart = () => ({ OMP_NUM_THREADS: "1", TMPDIR: mkdtempSync(join(tmpdir(), "y")) })
-const [second, third] = [apart(), apart()]
-await Promise.all([
-  lane(["sandboxes", "rest"], { OMP_NUM_THREADS: "1" }),
-  lane(free, second),
-  lane(free, third),
-  lane([...CLUSTERS], {}),
-])
-for (const folder of [scratch, second.TMPDIR, third.TMPDIR]) rmSync(folder, { recursive: true, force: true })
+
+async function lane(own: Array<string>): Promise<void> {
+  await runEach(own, {})
+  // A run clears away what killed runs left in its temporary folder, which a test in another lane may be looking for.
+  const TMPDIR = mkdtempSync(join(tmpdir(), "y"))
+  await runEach(free, { TMPDIR })
+  rmSync(TMPDIR, { recursive: true, force: true })
+}
+
+await Promise.all([["sandboxes", "rest"], [...CLUSTERS], [], []].map(lane))
+rmSync(scratch, { recursive: true, force: true })
 for (const { part, passed, seconds } of results) console.log(`${part}: ${passed ? "passed" : "FAILED"} in ${seconds} s`)
 process.exitCode = results.every(({ passed }) => passed) ? 0 : 1
