@@ -1,28 +1,16 @@
 /** The judge's protocol, on a real llama.cpp server. SmolLM2 is far too small to judge well, so no verdict is expected to be right. */
-import { execFileSync } from "node:child_process"
 import { join } from "node:path"
-import { expect, it, vi } from "vitest"
-import { start } from "../support/cli.ts"
-import { folderWith, needs, root } from "../support/machine.ts"
-import { pythonWith } from "../support/overlay.ts"
+import { expect, it } from "vitest"
+import { convertFromHub, llamaServer } from "../support/engines/llama-cpp.ts"
+import { folderWith, needs } from "../support/machine.ts"
 import { SMOL } from "../support/python.ts"
 import { playPolicies } from "../support/recipes.ts"
-
-const CONVERT = `
-import sys
-from huggingface_hub import snapshot_download
-from to_gguf import to_gguf
-to_gguf(snapshot_download(sys.argv[1], allow_patterns=["config.json", "tokenizer*", "model.safetensors"]), sys.argv[2])`
 
 it("gets structured verdicts from llama-server, and scores an answer that fills its context", async (test) => {
   needs(test, "llama")
   const model = join(folderWith(), "smol.gguf")
-  const options = { cwd: join(root, "test/support/engines"), stdio: "pipe" }
-  execFileSync(await pythonWith("gguf"), ["-B", "-c", CONVERT, SMOL, model], options)
-  const flags = "--host 127.0.0.1 --port 0 --threads 1 --parallel 1 --ctx-size 1024 --chat-template chatml".split(" ")
-  const { output } = start(["llama-server", "--model", model, ...flags])
-  const listening = () => /listening on (http\S+)/.exec(output.stderr)?.[1] ?? expect.fail(output.stderr)
-  const url = await vi.waitFor(listening, { timeout: 120_000, interval: 50 })
+  await convertFromHub(SMOL, model)
+  const url = await llamaServer(model, "--parallel", "1", "--ctx-size", "1024", "--chat-template", "chatml")
 
   async function verdictOn(answer, standard) {
     const judge = { type: "judge", question: "Which bird hoots?", url, model: "smol", maxTokens: 200, ...standard }

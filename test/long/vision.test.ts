@@ -1,10 +1,10 @@
-/** A real vision model, with its real tokenizer, template and processor. */
+/** `tiltyard train` on pictures: a real vision model, with its real tokenizer, template and processor, and a tiny one. */
 import { cpSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { it } from "vitest"
 import { fetchModel } from "../../providers/engines/local-worker.ts"
 import { folderWith, onPlatform } from "../support/machine.ts"
-import { colourTask, expectToTrain } from "../support/vision.ts"
+import { askVision, colourTask, expectToTrain } from "../support/vision.ts"
 
 it("trains SmolVLM on what a real server shows", { timeout: 3_600_000 }, async () => {
   const model = folderWith()
@@ -23,4 +23,15 @@ it("trains SmolVLM on what a real server shows", { timeout: 3_600_000 }, async (
 
   const warmStart = { steps: 12, batchSize: 2, learningRate: 2e-3 }
   await expectToTrain(colourTask(24), { model, topLayers: 12, groups: 1, warmStart })
+})
+
+it("trains a tiny Qwen2.5-VL on what a real server shows, with the log-probabilities of those pixels", async () => {
+  const [task, model] = [colourTask(80), folderWith()]
+  await askVision(`build("qwen2_5_vl", given["model"], given["texts"], 0.02)\nresult = 0`, { model, texts: task.texts })
+  await expectToTrain(task, {
+    model,
+    loraRank: 0,
+    learningRate: 1e-4,
+    warmStart: { steps: 40, batchSize: 2, learningRate: 5e-3 },
+  })
 })

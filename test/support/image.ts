@@ -46,7 +46,9 @@ export function makePythonImage(root: string): string {
     execFileSync(python, ["-c", `import ${module} as m; print(m.__file__, end='')`], { encoding: "utf8" })
   const library = dirname(ask("os"))
   chmodSync(makeImage(root), 0o755)
-  cpSync(library, join(root, library), { recursive: true, filter: (path) => !/config-|test/.test(path) })
+  // With the times kept, bytecode stays valid.
+  const copying = { recursive: true, preserveTimestamps: true, filter: (path: string) => !/config-|test/.test(path) }
+  cpSync(library, join(root, library), copying)
   for (const file of [python, ask("_ctypes")]) addToImage(root, file)
   return root
 }

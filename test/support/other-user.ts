@@ -10,7 +10,8 @@ const NOBODY = 65_534
 /** The checkout may lie where only root can look, so it is mounted elsewhere, for this run alone. */
 const AS_NOBODY = `mount --bind "$1" "$2" && cd "$2" && shift 2 && exec setpriv --reuid ${NOBODY} --regid ${NOBODY} --clear-groups "$@"`
 
-export async function passesAsNobody(test, ...files) {
+/** Runs the tests in `files` whose names match. */
+export async function passesAsNobody(test, files, names = /./) {
   needs(test, "root", "bubblewrap", "docker", "apptainer")
   const [checkout, home] = [folderWith(), folderWith()]
   chownSync(home, NOBODY, NOBODY)
@@ -22,14 +23,19 @@ export async function passesAsNobody(test, ...files) {
     "--project=quick",
     "--configLoader=native",
     "--no-cache",
+    `--testNamePattern=${names.source}`,
+    // In place of the one that fails a run for the tests that were left out. A test that lacks a program still fails.
+    "--reporter=verbose",
   ]
   const env = {
     HOME: home,
     TILTYARD_CACHE: home,
     PATH: `${checkout}/node_modules/.bin:${process.env.PATH}`,
+    NODE_COMPILE_CACHE: join(home, "node"),
     CI: "true",
   }
   const words = ["unshare", "-m", "sh", "-c", AS_NOBODY, "sh", root, checkout, ...vitest, ...files]
   const { code, stdout, stderr } = await start(words, { env }).done
   expect(code, stdout + stderr).toBe(0)
+  for (const name of names.source.split("|")) expect(stdout).toMatch(new RegExp(`✓ .*${name}`))
 }

@@ -10,13 +10,13 @@ import { platform } from "../../runtimes/platform.ts"
 
 export const REQUIREMENTS = join(packageRoot, "test/requirements")
 
-const packagesOf = (python) =>
+const packagesOf = (python: string) =>
   Effect.map(runOnHost([python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]), ({ stdout }) =>
     stdout.trim(),
   )
 
 /** The interpreter that has exactly the packages of `test/requirements/NAME.txt` in front of the engine's own. */
-export const pythonWith = (name) =>
+export const pythonWith = (name: string) =>
   Effect.gen(function* () {
     const [base, file] = [yield* enginePython, join(REQUIREMENTS, `${name}.txt`)]
     const install = { kind: `python-${basename(name)}`, recipe: [base, readFileSync(file, "utf8")], what: name }

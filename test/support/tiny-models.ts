@@ -1,8 +1,10 @@
 /** Random models that are small enough to take a step in seconds. */
-import { mkdtempSync, rmSync } from "node:fs"
-import { tmpdir } from "node:os"
+import { readFileSync } from "node:fs"
 import { join } from "node:path"
+import * as Effect from "effect/Effect"
 import { beforeAll } from "vitest"
+import { installFolder, installOnce } from "../../providers/host/installs.ts"
+import { onPlatform, root } from "./machine.ts"
 import { SMOL } from "./python.ts"
 import { askVision } from "./vision.ts"
 
@@ -19,13 +21,19 @@ model.save_pretrained(given["text"])
 build("qwen2_5_vl", given["vision"])
 result = None`
 
-/** Their folders, which last for the suite that asks. */
+const [kind, what] = ["test-models", "tiny models"]
+const recipe = [
+  MAKE,
+  ...["test/providers/python/tiny_vision.py", "providers/python/requirements.txt"].map((file) =>
+    readFileSync(join(root, file), "utf8"),
+  ),
+]
+
+/** Their folders, which are made once, before the first suite that asks. */
 export function tinyModels() {
-  const folder = mkdtempSync(join(tmpdir(), "yard-test-"))
+  const folder = installFolder({ kind, recipe })
   const models = { text: join(folder, "text"), vision: join(folder, "vision") }
-  beforeAll(async () => {
-    await askVision(MAKE, { ...models, tokenizer: SMOL })
-    return () => rmSync(folder, { recursive: true })
-  })
+  const make = () => Effect.promise(() => askVision(MAKE, { ...models, tokenizer: SMOL }))
+  beforeAll(async () => void (await onPlatform(installOnce({ kind, recipe, what }, make))))
   return models
 }

@@ -1,10 +1,11 @@
-/** The quickstart: its rows, and real steps on the real model and server. */
+/** The quickstart: its rows, and real steps on the real server. test/long takes them with the real model too. */
 import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { jsonLines, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
 import { descendantsOf, folderWith, root, stillRunning } from "../support/machine.ts"
-import { askPython, SMOL } from "../support/python.ts"
+import { expectTwoSteps } from "../support/quickstart.ts"
+import { tinyModels } from "../support/tiny-models.ts"
 
 const read = (...path) => jsonLines(readFileSync(join(...path), "utf8"))
 const [training, heldOut] = ["rows", "held-out"].map((name) => read(root, `tasks/recipes/quickstart/${name}.jsonl`))
@@ -38,47 +39,16 @@ describe("the held-out rows", () => {
   })
 })
 
-/** In float32. The trainer and the engine add the same numbers in different orders. */
-const TOLERANCE = 1e-3
+describe("on a tiny model", () => {
+  const { text: model } = tinyModels()
 
-const WITH_TRANSFORMERS_ALONE = `
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
-AutoTokenizer.from_pretrained(given["trained"])
-base, trained = (AutoModelForCausalLM.from_pretrained(given[name], dtype=torch.float32) for name in ("base", "trained"))
-
-@torch.no_grad()
-def gap(sequence):
-    ids, start = torch.tensor(sequence["promptIds"] + sequence["responseIds"]), len(sequence["promptIds"])
-    logprobs = trained(ids[None]).logits[0, start - 1 : -1].log_softmax(-1).gather(1, ids[start:, None])
-    rows = zip(logprobs.flatten().tolist(), sequence["logprobs"], sequence["mask"])
-    return max(abs(ours - theirs) for ours, theirs, sampled in rows if sampled)
-
-result = {
-    "changed": sum(not torch.equal(a, b) for a, b in zip(base.parameters(), trained.parameters())),
-    "after": max(map(gap, given["after"])),
-    "before": max(map(gap, given["before"])),
-}`
-
-it("takes two steps that change the weights, on the tokens that were sampled", { timeout: 1_200_000 }, async () => {
-  // test/long has steps of full size.
-  const folder = folderWith({ "fewer.yaml": "{ heldOutTasks: 4, groups: 2 }" })
-  const out = join(folder, "run")
-  const flags = ["--steps", "2", "--config", join(folder, "fewer.yaml"), "--out", out, "--json"]
-  const summary = await summaryOf(start(["npm", "start", "-s", "--", ...flags]).done)
-  expect(summary).toMatchObject({ updates: 2, heldOut: [{ step: 0 }, { step: 2 }] })
-  expect(summary.faults).toEqual({ environment: 0, engine: 0, evaluator: 0 })
-  for (const { maxLogprobGap } of read(out, "steps.jsonl")) expect(maxLogprobGap).toBeLessThan(TOLERANCE)
-
-  const episodes = jsonLines((await tiltyard(["export", out])).stdout)
-  const sampledAt = (step) =>
-    episodes.filter((each) => each.split === "heldOut" && each.step === step).flatMap(({ sequences }) => sequences)
-  const given = { base: SMOL, trained: summary.model, before: sampledAt(0), after: sampledAt(2) }
-  const { changed, before, after } = await askPython(WITH_TRANSFORMERS_ALONE, given)
-  expect(changed).toBeGreaterThan(0)
-  // The saved model is the one that sampled last, and is no longer the one that the warm start left.
-  expect(after).toBeLessThan(TOLERANCE)
-  expect(before).toBeGreaterThan(10 * TOLERANCE)
+  it("takes two steps that change the weights, on the tokens that were sampled", { timeout: 600_000 }, () =>
+    expectTwoSteps({
+      ...{ model, heldOutTasks: 4, groups: 2, learningRate: 0.02, warmStart: { steps: 1, batchSize: 1 } },
+      // It earns nothing, but the lengths of its turns differ.
+      ...{ overlongPenalty: 1, overlongBuffer: 1 },
+    }),
+  )
 })
 
 it("`prepare` fetches the server and the model", { timeout: 600_000 }, async () => {

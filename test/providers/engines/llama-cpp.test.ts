@@ -1,5 +1,4 @@
-/** A real llama.cpp server: on SmolLM2, and on a random model of single bytes, which seldom writes UTF-8. */
-import { execFileSync } from "node:child_process"
+/** A real llama.cpp server, on a random model of single bytes, which seldom writes UTF-8. test/long has SmolLM2. */
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
@@ -9,10 +8,8 @@ import { afterAll, expect, it, vi } from "vitest"
 import { Settings } from "../../../core/run/settings.ts"
 import { aligned } from "../../../providers/engines/llama-cpp.ts"
 import { openEngine } from "../../../runtimes/engines.ts"
-import { readLog, start, summaryOf, tiltyard } from "../../support/cli.ts"
-import { folderWith, needs, onPlatform, root } from "../../support/machine.ts"
-import { pythonWith } from "../../support/overlay.ts"
-import { askPython, SMOL } from "../../support/python.ts"
+import { convert, EXACT, gaps, llamaServer } from "../../support/engines/llama-cpp.ts"
+import { folderWith, needs, onPlatform } from "../../support/machine.ts"
 import { byteTokenizer, END, playFile } from "../../support/scripted.ts"
 
 vi.setConfig({ testTimeout: 600_000 })
@@ -20,64 +17,27 @@ vi.setConfig({ testTimeout: 600_000 })
 const bytes = mkdtempSync(join(tmpdir(), "yard-gguf-"))
 afterAll(() => rmSync(bytes, { recursive: true }))
 
-const CONVERT = `
-import sys, torch
-from huggingface_hub import snapshot_download
+const MAKE = `
+import torch
 from transformers import LlamaConfig, LlamaForCausalLM
-from to_gguf import to_gguf
-name, folder = sys.argv[1:]
+folder = sys.argv[1]
 torch.manual_seed(0)
 sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 LlamaForCausalLM(LlamaConfig(vocab_size=258, max_position_embeddings=200_000, initializer_range=0.2, **sizes)).save_pretrained(folder)
-to_gguf(folder, f"{folder}/bytes.gguf")
-to_gguf(snapshot_download(name, allow_patterns=["config.json", "tokenizer*", "model.safetensors"]), f"{folder}/smol.gguf")`
+to_gguf(folder, f"{folder}/bytes.gguf")`
 
-let converted = null
-async function convert() {
+let made = null
+function make() {
   writeFileSync(join(bytes, "tokenizer.json"), JSON.stringify(byteTokenizer.tokenizer))
   writeFileSync(join(bytes, "tokenizer_config.json"), JSON.stringify(byteTokenizer.config))
-  const options = { cwd: join(root, "test/support/engines"), stdio: "pipe" }
-  execFileSync(await pythonWith("gguf"), ["-B", "-c", CONVERT, SMOL, bytes], options)
+  return convert(MAKE, bytes)
 }
 
-async function serve(test, name, ...flags) {
+async function serve(test, ...flags) {
   needs(test, "llama")
-  converted ??= convert()
-  await converted
-  const exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
-  const where = ["--model", join(bytes, `${name}.gguf`), "--host", "127.0.0.1", "--port", "0"]
-  const { output } = start([
-    "llama-server",
-    ...where,
-    "--threads",
-    "1",
-    "--parallel",
-    "2",
-    "--metrics",
-    ...exact,
-    ...flags,
-  ])
-  const listening = () => /listening on (http\S+)/.exec(output.stderr)?.[1] ?? expect.fail(output.stderr)
-  return vi.waitFor(listening, { timeout: 120_000, interval: 50 })
-}
-
-const SCORE = `
-import torch
-from transformers import AutoModelForCausalLM
-model = AutoModelForCausalLM.from_pretrained(given["model"], dtype=torch.float32)
-result = []
-for prompt, ids, temperature in given["rows"]:
-    with torch.no_grad():
-        logits = model(torch.tensor([prompt + ids])).logits[0, len(prompt) - 1 : -1]
-    result.append((logits / temperature).log_softmax(-1)[range(len(ids)), ids].tolist())`
-
-/** How far each log-probability that the engine gave is from transformers'. */
-async function gaps(model, turns) {
-  const rows = turns.map(({ prompt, ids, temperature }) => [[...prompt], [...ids], temperature])
-  const expected = await askPython(SCORE, { model, rows })
-  return turns.flatMap(({ logprobs }, row) =>
-    [...logprobs].flatMap((value, at) => (Number.isFinite(value) ? Math.abs(value - expected[row][at]) : [])),
-  )
+  made ??= make()
+  await made
+  return llamaServer(join(bytes, "bytes.gguf"), "--parallel", "2", "--metrics", ...EXACT, ...flags)
 }
 
 const open = (engineUrl, model = bytes) => openEngine(Settings.parse({ engine: "llama.cpp", engineUrl, model }))
@@ -91,46 +51,19 @@ const turn = (more) => ({
   ...more,
 })
 
-it("plays episodes of SmolLM2, with the log-probabilities that transformers gives", async (test) => {
-  const url = await serve(test, "smol", "--ctx-size", "1024")
-  const cwd = folderWith({
-    "task.yaml": `dataset: rows.jsonl
-instruction: What is the capital of {{country}}?
-evaluators: [{ type: answer, equals: "The capital of {{country}} is {{city}}." }]`,
-    "rows.jsonl": '{"country": "France", "city": "Paris"}\n{"country": "Italy", "city": "Rome"}\n',
+it("refuses a server that has another model's tokens", async (test) => {
+  const url = await serve(test, "--ctx-size", "512")
+  const { model, ...rest } = byteTokenizer.tokenizer
+  const vocab = Object.fromEntries(Object.entries(model.vocab).map(([token, id]) => [token, id ^ 1]))
+  const other = folderWith({
+    "tokenizer.json": JSON.stringify({ ...rest, model: { ...model, vocab } }),
+    "tokenizer_config.json": JSON.stringify(byteTokenizer.config),
   })
-  const flags = [
-    "--engine",
-    "llama.cpp",
-    "--engine-url",
-    url,
-    "--model",
-    SMOL,
-    "--temperature",
-    "0.7",
-    "--samples",
-    "2",
-  ]
-  const args = ["eval", "task.yaml", ...flags, "--max-tokens", "24", "--sandbox", "process", "--out", "run", "--json"]
-  expect(await summaryOf(tiltyard(args, { cwd }))).toMatchObject({ episodes: 4, faults: { engine: 0 } })
-
-  const episodes = readLog(join(cwd, "run"), "episodes")
-  expect(episodes).toContainEqual(expect.objectContaining({ stop: "answered", reward: 1 }))
-  const turns = episodes.map(({ sequences: [{ promptIds: prompt, responseIds: ids, logprobs }] }) => ({
-    prompt,
-    ids,
-    logprobs,
-    temperature: 0.7,
-  }))
-  const apart = await gaps(SMOL, turns)
-  expect(apart).toHaveLength(turns.flatMap(({ ids }) => ids).length)
-  expect(Math.max(...apart)).toBeLessThan(2e-3)
-
-  await expect(onPlatform(open(url))).rejects.toThrow(/reads token ids otherwise/)
+  await expect(onPlatform(open(url, other))).rejects.toThrow(/reads token ids otherwise/)
 })
 
 it("scores output that is not UTF-8, and leaves out only the log-probabilities that the server does", async (test) => {
-  const url = await serve(test, "bytes", "--ctx-size", "1024")
+  const url = await serve(test, "--ctx-size", "1024")
   const plain = {
     method: "POST",
     body: JSON.stringify({ prompt: [256, 97], n_predict: 40, seed: 0, ignore_eos: true }),
@@ -157,7 +90,7 @@ it("scores output that is not UTF-8, and leaves out only the log-probabilities t
 })
 
 it("stops at our ids, knows its context, refuses images, and ends an interrupted request", async (test) => {
-  const url = await serve(test, "bytes", "--ctx-size", "512")
+  const url = await serve(test, "--ctx-size", "512")
   await onPlatform(
     Effect.gen(function* () {
       const { generate, contextLength } = yield* open(url)
@@ -180,7 +113,7 @@ it("stops at our ids, knows its context, refuses images, and ends an interrupted
   )
 
   // With its end token banned, this one would go on for many minutes.
-  const endless = await serve(test, "bytes", "--ctx-size", "400000", "--logit-bias", `${END}-100`)
+  const endless = await serve(test, "--ctx-size", "400000", "--logit-bias", `${END}-100`)
   await onPlatform(
     Effect.gen(function* () {
       const { generate, load } = yield* open(endless)

@@ -22,13 +22,14 @@ import { ADMIN_KEY, fakeSglang } from "../../support/engines/sglang.ts"
 import { fakeVllm } from "../../support/engines/vllm.ts"
 import { folderWith, onPlatform, root } from "../../support/machine.ts"
 import { pythonWith } from "../../support/overlay.ts"
+import { quickToStart } from "../../support/python.ts"
 import { byteTokenizer, call, END, playFile, sampling, scripted } from "../../support/scripted.ts"
 
 vi.stubEnv("SGLANG_ADMIN_API_KEY", ADMIN_KEY)
 
 // Started now, since vLLM takes as long to install and import as all the tests before the last take to run.
 const checker = pythonWith("engines").then((python) => {
-  const child = spawn(python, [join(root, "test/support/engines/contracts.py")])
+  const child = spawn(python, [join(root, "test/support/engines/contracts.py")], { env: quickToStart() })
   return { child, output: Promise.all([text(child.stdout), text(child.stderr)]) }
 })
 afterAll(async () => void (await checker).child.kill(), 900_000)

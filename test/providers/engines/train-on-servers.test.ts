@@ -10,6 +10,7 @@ import { killedOften, readLog, tiltyard } from "../../support/cli.ts"
 import { ADMIN_KEY, fakeSglang } from "../../support/engines/sglang.ts"
 import { fakeVllm } from "../../support/engines/vllm.ts"
 import { folderWith, onPlatform, root } from "../../support/machine.ts"
+import { quickToStart } from "../../support/python.ts"
 import { byteTokenizer } from "../../support/scripted.ts"
 
 vi.setConfig({ testTimeout: 600_000 })
@@ -20,7 +21,10 @@ let [model, policy] = []
 beforeAll(async () => {
   model = mkdtempSync(join(tmpdir(), "yard-tiny-"))
   const script = join(root, "test/support/engines/served_model.py")
-  const child = spawn(await onPlatform(enginePython), [script], { stdio: ["pipe", "pipe", "ignore"] })
+  const child = spawn(await onPlatform(enginePython), [script], {
+    env: quickToStart(),
+    stdio: ["pipe", "pipe", "ignore"],
+  })
   const waiting = []
   createInterface(child.stdout).on("line", (line) => waiting.shift()(JSON.parse(line)))
   async function ask(...request) {

@@ -1,4 +1,4 @@
-/** Spans against each family's real processor, and `tiltyard train` on what a real MCP server shows. */
+/** Spans against each family's real processor, and sizes against Pillow. */
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import * as fc from "fast-check"
@@ -10,7 +10,7 @@ import { makeVocabulary } from "../../../core/episode/vocabulary.ts"
 import { readTokenizerFiles, tokenizerFolder } from "../../../providers/engines/tokenizer-files.ts"
 import { withVision } from "../../../providers/engines/vision-files.ts"
 import { folderWith, onPlatform } from "../../support/machine.ts"
-import { askVision, colourTask, expectToTrain } from "../../support/vision.ts"
+import { askVision } from "../../support/vision.ts"
 
 const FULL_SIZES = {
   qwen2_5_vl: { min_pixels: 3136, max_pixels: 12_845_056 },
@@ -115,17 +115,4 @@ it("reads a file's size as Pillow does, and notices when it is cut short", { tim
     for (let length = 0; length < bytes.length; length += Math.ceil(bytes.length / 50))
       expect(readImage(bytes.subarray(0, length))).toBeTypeOf("string")
   }
-})
-
-it("trains a vision model on what a real server shows, with the log-probabilities of those pixels", {
-  timeout: 900_000,
-}, async () => {
-  const [task, model] = [colourTask(80), folderWith()]
-  await askVision(`build("qwen2_5_vl", given["model"], given["texts"], 0.02)\nresult = 0`, { model, texts: task.texts })
-  await expectToTrain(task, {
-    model,
-    loraRank: 0,
-    learningRate: 1e-4,
-    warmStart: { steps: 40, batchSize: 2, learningRate: 5e-3 },
-  })
 })

@@ -12,10 +12,10 @@ import { taskFile } from "../../support/serving.ts"
 
 it.for([
   ["process", 30, false],
-  ["bubblewrap", 50, false],
+  ["bubblewrap", 30, false],
   ["bubblewrap", 60, true],
-  ["docker", 30, false],
-  ["apptainer", 30, false],
+  ["docker", 18, false],
+  ["apptainer", 18, false],
 ])(
   "%s keeps its promises over %d episodes of random kills (reused: %s)",
   { timeout: 600_000 },

@@ -10,6 +10,7 @@ import { readLog, summaryOf, tiltyard } from "../../support/cli.ts"
 import { diceFolder } from "../../support/dice.ts"
 import { launchOf } from "../../support/launching.ts"
 import { pythonWith } from "../../support/overlay.ts"
+import { quickToStart } from "../../support/python.ts"
 
 const INSPECT = `
 import json, sys, pandas, torch
@@ -42,7 +43,9 @@ it("takes two steps in which faults move no mean, and then resumes", { timeout: 
   const train = (...flags) => {
     const ours = ["--model", "model", "--config", "settings.json", "--out", "run", "--json", ...flags]
     const words = ["train", "task.mjs", "--trainer", "trl", "--trainer-python", python, ...ours]
-    return summaryOf(tiltyard([...words, "--", "--log_completions"], { cwd, env: { OMP_NUM_THREADS: "1" } }))
+    return summaryOf(
+      tiltyard([...words, "--", "--log_completions"], { cwd, env: { ...quickToStart(), OMP_NUM_THREADS: "1" } }),
+    )
   }
   const run = join(cwd, "run")
   const first = await train("--steps", "2")
@@ -59,7 +62,7 @@ it("takes two steps in which faults move no mean, and then resumes", { timeout: 
   const ofStep = (step) => episodes.filter((each) => each.step === step && each.split === "train")
   const scored = (some) => some.filter(({ reward }) => reward !== null)
   const sequences = scored(ofStep(1)).flatMap((each) => each.sequences)
-  const options = { cwd, input: JSON.stringify(sequences), encoding: "utf8", stdio: "pipe" }
+  const options = { cwd, env: quickToStart(), input: JSON.stringify(sequences), encoding: "utf8", stdio: "pipe" }
   const seen = JSON.parse(execFileSync(python, ["-c", INSPECT], options))
   expect(sequences.some(({ mask }) => mask.includes(0))).toBe(true)
   expect(seen.gap).toBeLessThan(1e-4)

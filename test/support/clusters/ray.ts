@@ -16,7 +16,7 @@ const ip = (line: string) => execFileSync("ip", line.split(" "), { env: { PATH }
 
 const rayStart = (flags: string) =>
   `RAY_USAGE_STATS_ENABLED=0 RAY_memory_monitor_refresh_ms=0 RAY_enable_worker_prestart=0 RAY_prestart_worker_first_driver=0 \
-  "${dirname(process.env.TILTYARD_RAY_PYTHON ?? "")}/ray" start --object-store-memory 80000000 --disable-usage-stats ${flags}`
+  "${dirname(process.env.TILTYARD_RAY_PYTHON ?? "")}/ray" start --object-store-memory 80000000 --disable-usage-stats --include-log-monitor false ${flags}`
 
 async function started(apart: ReturnType<typeof startApart>, log: string) {
   await apart.until(() => readFileSync(log, "utf8").includes("Ray runtime started"))
@@ -51,7 +51,7 @@ export async function startRay(folder: string, count = 3) {
     RAY_AUTH_TOKEN: crypto.randomUUID(),
   })
   const log = join(folder, "head.log")
-  const flags = `--head --node-ip-address ${HEAD} --num-cpus 0 --include-dashboard false --temp-dir ${folder}/ray`
+  const flags = `--head --node-ip-address ${HEAD} --num-cpus 0 --include-dashboard false --no-monitor --temp-dir ${folder}/ray`
   const head = await started(startApart(rayStart(flags), log), log)
   const nodes: Array<typeof head> = []
   // One at a time, or two would take the same name for a socket in the folder that they share.

@@ -10,7 +10,7 @@ import { pythonPackage } from "../../../../providers/host/python.ts"
 import { verl } from "../../../../providers/trainers/verl.ts"
 import { root } from "../../../support/machine.ts"
 import { pythonWith } from "../../../support/overlay.ts"
-import { SMOL } from "../../../support/python.ts"
+import { SELDOM_COLLECTING, SMOL } from "../../../support/python.ts"
 
 export const planned = (settings, launching) =>
   verl({
@@ -30,7 +30,9 @@ export function launch(settings, launching) {
 export async function askVerl(script, given, scratch, variables = {}) {
   const env = {
     ...process.env,
-    PYTHONPATH: [pythonPackage, import.meta.dirname, join(root, "test/providers/python")].join(delimiter),
+    PYTHONPATH: [SELDOM_COLLECTING, pythonPackage, import.meta.dirname, join(root, "test/providers/python")].join(
+      delimiter,
+    ),
     HF_DATASETS_CACHE: join(scratch, "datasets"),
     // Or loading a file would be reported to the hub.
     HF_UPDATE_DOWNLOAD_COUNTS: "0",
