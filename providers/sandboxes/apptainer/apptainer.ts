@@ -6,13 +6,13 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import * as Effect from "effect/Effect"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
-import { runCommand } from "../../../core/environment/command.ts"
 import type { SandboxRequest } from "../../../core/environment/sandbox.ts"
 import { environmentFault } from "../../../core/errors.ts"
 import type { FirstContainer, Start } from "../containers/container.ts"
 import { type ContainerSettings, containerSandboxes } from "../containers/container-sandboxes.ts"
 import type { ImageSource } from "../containers/image-source.ts"
 import { mountsOf } from "../containers/mounts.ts"
+import { asRoot } from "../containers/shell.ts"
 import { COPY_LIVE } from "../files.ts"
 import { startHolder } from "../holder.ts"
 import { attempt, userIn, which } from "../host-paths.ts"
@@ -111,11 +111,8 @@ export const apptainerSandboxes = Effect.fnUntraced(function* (settings: Contain
         "unshare",
         "--mount",
       ])
-      const fetch = (path: string) => {
-        const argv = ["/bin/sh", "-c", FETCH, "sh", path]
-        return runCommand({ exec: () => container.start({ argv, user: "root" }, [[first.root, LIVE]]) }, { argv })
-      }
-      return { ...container, fetch }
+      const seeingFirst = { start: (start: Start) => container.start(start, [[first.root, LIVE]]) }
+      return { ...container, fetch: (path: string) => asRoot(seeingFirst, FETCH, [path]) }
     })
     return {
       ...first,

@@ -46,6 +46,7 @@ export const buildDockerfile = Effect.fnUntraced(function* (
   })
   const { globals, stages } = stagesOf(instructions, args)
   const images = new Map(bases)
+  const imageCalled = (name: string) => images.get(name) ?? images.get(name.toLowerCase())
   const proxies = Object.fromEntries(Object.entries({ ...process.env, ...args }).filter(([name]) => PROXIES.test(name)))
 
   const run = Effect.fnUntraced(function* (
@@ -77,7 +78,7 @@ export const buildDockerfile = Effect.fnUntraced(function* (
   let last: FolderImage | undefined
   for (const [index, stage] of stages.entries()) {
     const root = join(scratch, `stage-${index}`)
-    const base = images.get(stage.from) ?? images.get(stage.from.toLowerCase())
+    const base = imageCalled(stage.from)
     const copied = yield* runOnHost(base ? ["cp", "-a", "--reflink=auto", `${base.root}/.`, root] : ["mkdir", root])
     if (copied.code !== 0) return yield* environmentFault(`Copying ${stage.from} ${describeExit(copied)}`)
     const env: Record<string, string> = { PATH: SYSTEM_PATH, ...base?.config.env }
@@ -97,6 +98,7 @@ export const buildDockerfile = Effect.fnUntraced(function* (
         workdir = posix.normalize(absolute(expand(text, variables)))
         yield* onDisk(`${workdir} cannot be made`, () => mkdirSync(inRoot(root, workdir), { recursive: true }))
       } else if (keyword === "USER") {
+        // Any other than root has been refused.
         user = ""
       } else if (keyword === "SHELL") {
         shell = jsonWords(text) ?? (yield* environmentFault("it takes a list in JSON."))
@@ -105,8 +107,7 @@ export const buildDockerfile = Effect.fnUntraced(function* (
       } else if (keyword === "COPY" || keyword === "ADD") {
         const sources = jsonWords(text)?.map((word) => expand(word, variables)) ?? wordsOf(text, variables)
         const target = absolute((sources.pop() ?? "").replace(/(^|\/)\.$/, "$1./"))
-        const from =
-          flags.from === undefined ? tree : (images.get(flags.from) ?? images.get(flags.from.toLowerCase()))?.root
+        const from = flags.from === undefined ? tree : imageCalled(flags.from)?.root
         if (from === undefined || sources.length === 0)
           return yield* environmentFault("it names no source that there is.")
         const mode = flags.chmod === undefined ? undefined : Number.parseInt(flags.chmod, 8)

@@ -9,7 +9,7 @@ import { isFolder, isWithin } from "../host-paths.ts"
 import { onDisk } from "../site.ts"
 import { copyEntry, inRoot } from "./root-folder.ts"
 
-export interface Copy {
+interface Copy {
   /** The build's context, or the folder of another image. */
   readonly from: Tree | string
   readonly sources: ReadonlyArray<string>

@@ -12,13 +12,15 @@ const OWN_PROCESSES = (backstop: string) => `${backstop}
 for name in sys sysrq-trigger irq bus; do [ ! -e /proc/$name ] || mount --bind -o ro /proc/$name /proc/$name || exit; done
 "$@"; exit`
 
+const NEW_PROCESSES = "unshare --pid --fork --mount --mount-proc --kill-child setsid".split(" ")
+
 const CONFINE = `--silent exec --userns --contain --ipc --cleanenv --no-eval --no-privs --writable --hostname sandbox
   --no-mount tmp,home,cwd,bind-paths,sys,hostfs --cwd /`.split(/\s+/)
 
 /** As root, tar would try to give files to the users that an archive names. */
 const ONE_USER = { TAR_OPTIONS: "--no-same-owner" }
 
-export interface Entering {
+interface Entering {
   readonly apptainer: string
   readonly root: string
   /** A folder for Apptainer's own settings, since the user's could add mounts. */
@@ -36,19 +38,7 @@ export function enter({ apptainer, root, settings, uid, env: { HOME, ...env }, b
   const isRoot = uid === "0"
   return {
     words: [
-      ...[
-        "unshare",
-        "--pid",
-        "--fork",
-        "--mount",
-        "--mount-proc",
-        "--kill-child",
-        "setsid",
-        "/bin/sh",
-        "-c",
-        OWN_PROCESSES(backstop),
-        "sh",
-      ],
+      ...[...NEW_PROCESSES, "/bin/sh", "-c", OWN_PROCESSES(backstop), "sh"],
       ...(isRoot ? [] : ["unshare", `--map-user=${uid}`, `--map-group=${uid}`]),
       ...[apptainer, ...CONFINE, "--home", HOME ?? (isRoot ? "/root" : "/tmp")],
       ...(isRoot ? ["--add-caps", "CAP_DAC_OVERRIDE,CAP_FOWNER,CAP_CHOWN"] : []),

@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as z from "zod"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { installStep } from "../../host/installs.ts"
-import { bytesIn, removeFolder, runOnHost } from "../../host/spawn.ts"
+import { bytesIn, removeFolder, runOnHost, type Variables } from "../../host/spawn.ts"
 import { fromOci, type ImageConfig, OciConfig } from "../containers/container.ts"
 import { credentialsFor, registryOf } from "../containers/credentials.ts"
 import { baseImages } from "../containers/dockerfile.ts"
@@ -35,50 +35,33 @@ function configAmong(blobs: string): ImageConfig {
 export function apptainerImages(apptainer: string, mostBytes: number) {
   const store = makeImageStore("apptainer", mostBytes, () => Effect.succeed(true))
 
-  const keep = (
+  const keep = Effect.fnUntraced(function* (
     recipe: unknown,
     name: string,
     make: (folder: string) => Effect.Effect<ImageConfig, Fault, ChildProcessSpawner>,
-  ) =>
-    store
-      .hold(recipe, `the image ${name}`, (folder) =>
-        Effect.gen(function* () {
-          const config = yield* make(folder)
-          return { name, config, bytes: yield* bytesIn(folder) }
-        }).pipe(Effect.mapError(({ message }) => environmentFault(`The image ${name} cannot be had: ${message}`))),
-      )
-      .pipe(Effect.map(({ folder, config }): FolderImage => ({ root: join(folder, "root"), config })))
+  ): Effect.fn.Return<FolderImage, Fault, Needs> {
+    const measured = Effect.fnUntraced(function* (folder: string) {
+      const config = yield* make(folder)
+      return { name, config, bytes: yield* bytesIn(folder) }
+    })
+    const { folder, config } = yield* store.hold(recipe, name, measured)
+    return { root: join(folder, "root"), config }
+  })
 
   /** In a user namespace, every file comes out as the user's own. */
-  const unpack = (folder: string, source: ReadonlyArray<string>, env: Record<string, string | undefined> = {}) => {
-    const [flags, from] = [source.slice(0, -1), source.slice(-1)]
-    const words = [
-      "unshare",
-      "--map-root-user",
-      apptainer,
-      "build",
-      "--fix-perms",
-      "--sandbox",
-      ...flags,
-      join(folder, "root"),
-      ...from,
-    ]
-    const folders = {
-      APPTAINER_CACHEDIR: join(folder, "fetched"),
-      APPTAINER_CONFIGDIR: join(folder, "fetched"),
+  function unpack(folder: string, source: string, flags: ReadonlyArray<string> = [], login: Variables = {}) {
+    const build = [apptainer, "build", "--fix-perms", "--sandbox", ...flags, join(folder, "root"), source]
+    const fetched = join(folder, "fetched")
+    const env = {
+      ...process.env,
+      ...login,
+      DOCKER_CONFIG: fetched,
+      APPTAINER_CACHEDIR: fetched,
+      APPTAINER_CONFIGDIR: fetched,
       APPTAINER_TMPDIR: folder,
+      APPTAINER_DISABLE_CACHE: undefined,
     }
-    return installStep(
-      words,
-      {
-        ...process.env,
-        DOCKER_CONFIG: join(folder, "fetched"),
-        ...env,
-        ...folders,
-        APPTAINER_DISABLE_CACHE: undefined,
-      },
-      "apptainer build",
-    )
+    return installStep(["unshare", "--map-root-user", ...build], env, "apptainer build")
   }
 
   const pull = (name: string) =>
@@ -91,7 +74,7 @@ export function apptainerImages(apptainer: string, mostBytes: number) {
           ? { APPTAINER_DOCKER_USERNAME: login.username, APPTAINER_DOCKER_PASSWORD: login.password }
           : {}
         const isLoopback = /^(localhost|127\.[\d.]+)(:|$)/.test(registryOf(name))
-        yield* unpack(folder, [...(isLoopback ? ["--no-https"] : []), `docker://${name}`], env)
+        yield* unpack(folder, `docker://${name}`, isLoopback ? ["--no-https"] : [], env)
         const config = yield* onDisk("its settings cannot be read", () =>
           configAmong(join(folder, "fetched", "cache", "blob")),
         )
@@ -105,7 +88,7 @@ export function apptainerImages(apptainer: string, mostBytes: number) {
       [file, size, mtimeMs],
       file,
       Effect.fnUntraced(function* (folder) {
-        yield* unpack(folder, [file])
+        yield* unpack(folder, file)
         const listing = yield* runOnHost([apptainer, "sif", "list", file])
         const parts = yield* Effect.forEach(listing.stdout.match(/^\d+(?=.*JSON)/gm) ?? [], (id) =>
           runOnHost([apptainer, "sif", "dump", id, file]),

@@ -10,9 +10,10 @@ import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
 
 /** Ends once the cluster has granted a place, which the scope holds. `onFull` hears why it has not yet. */
-export type Reserve<A> = (onFull: (why: string) => void) => Effect.Effect<A, Fault, Scope.Scope>
+type Reserve<A> = (onFull: (why: string) => void) => Effect.Effect<A, Fault, Scope.Scope>
 
 interface Waiter {
+  /** It is a second sandbox, for an episode that already holds its first. */
   readonly beside: boolean
   why?: string
   /** How many that came later have had a place first. */
@@ -32,6 +33,7 @@ export function makeRoom(cluster: string, pendingSeconds: number) {
   const told = new Set<string>()
   const held = { places: 0, changes: 0 }
   let cap = { first: 0, until: 0 }
+  /** Until then, a deadlock has lately been broken. */
   let lockedUntil = 0
   /** First sandboxes that the cluster has been asked for, granted or not. */
   let asked = 0
@@ -40,6 +42,7 @@ export function makeRoom(cluster: string, pendingSeconds: number) {
   const stuck = () => [...waiters].filter(({ why }) => why !== undefined)
   const stuckBeside = () => stuck().filter(({ beside }) => beside)
 
+  /** Counts one more for as long as the scope lasts. */
   const count = (change: (by: number) => unknown) =>
     Effect.acquireRelease(
       Effect.sync(() => change(1)),
@@ -55,7 +58,10 @@ export function makeRoom(cluster: string, pendingSeconds: number) {
 
   /** Ends only if the waiter is to let a second sandbox go before it. */
   const watch = Effect.fnUntraced(function* (waiter: Waiter) {
-    for (let [waited, still, changes] = [0, 0, held.changes]; ; changes = held.changes) {
+    // Seconds since the cluster said that it is full, and since this run last took or gave up a place.
+    let [waited, still] = [0, 0]
+    while (true) {
+      const { changes } = held
       yield* Effect.sleep("1 second")
       const { why, beside } = waiter
       if (why === undefined) continue
@@ -86,8 +92,10 @@ export function makeRoom(cluster: string, pendingSeconds: number) {
   }).pipe(Effect.scoped)
 
   const tryOnce = Effect.fnUntraced(function* <A>(reserve: Reserve<A>, beside: boolean) {
-    if (!beside) yield* forFirstsTurn
-    if (!beside) yield* count((by) => (asked += by))
+    if (!beside) {
+      yield* forFirstsTurn
+      yield* count((by) => (asked += by))
+    }
     const waiter: Waiter = { beside, overtaken: 0 }
     const reserving = Effect.map(
       reserve((why) => Object.assign(waiter, { why })),

@@ -57,13 +57,13 @@ export const containerSandboxes = Effect.fnUntraced(function* (
     const { image } = first
     const given = request.workdir ?? (image.workdir.replace(/\/+$/, "") || undefined)
     const workdir = given ?? "/task"
-    const setting = { image, workdir, request }
+    const setup = { image, workdir, request }
     if (image.user) yield* shareFolder(first, workdir)
     yield* withholdFrom(first, request.withhold)
     const original = request.reusable && given ? yield* remember(first, workdir) : undefined
     const restore = `${ENTER} && { ${CLEAR}; }${original ? " && tar -x -p -f -" : ""}`
     const clear = copying("Clearing the work folder", asRoot(first, restore, [workdir], original))
-    const live = workplaceIn(first, setting, false)
+    const live = workplaceIn(first, setup, false)
     return {
       ...live,
       ...portsOf(live.exec, first.sharesHostNetwork),
@@ -72,7 +72,7 @@ export const containerSandboxes = Effect.fnUntraced(function* (
       passedLimit: first.passedLimit,
       ...(first.stalledMillis && { stalledMillis: first.stalledMillis }),
       isWorn: () => first.isWorn?.() ?? false,
-      twin: Effect.map(makeTwin(first, setting), (twin) => workplaceIn(twin, setting, true)),
+      twin: Effect.map(makeTwin(first, setup), (twin) => workplaceIn(twin, setup, true)),
       writeFiles: (files, options) => Effect.andThen(options?.clear ? clear : Effect.void, live.writeFiles(files)),
     } satisfies Sandbox
   })

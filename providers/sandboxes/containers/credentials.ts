@@ -3,11 +3,12 @@ import { readFileSync } from "node:fs"
 import { homedir } from "node:os"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
+import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as z from "zod"
 import { runOnHost } from "../../host/spawn.ts"
 import { attempt } from "../host-paths.ts"
 
-export interface Credentials {
+interface Credentials {
   readonly username?: string | undefined
   readonly password?: string | undefined
   readonly identitytoken?: string | undefined
@@ -30,7 +31,9 @@ const hostOf = (address: string): string => address.replace(/^https?:\/\/|\/.*/g
 export const registryOf = (reference: string): string =>
   /^(localhost|[^/]*[.:][^/]*)\//.test(reference) ? hostOf(reference) : HUB
 
-export const credentialsFor = Effect.fnUntraced(function* (reference: string) {
+export const credentialsFor = Effect.fnUntraced(function* (
+  reference: string,
+): Effect.fn.Return<Credentials | undefined, never, ChildProcessSpawner> {
   const registry = registryOf(reference)
   const { DOCKER_CONFIG, REGISTRY_AUTH_FILE, XDG_RUNTIME_DIR } = process.env
   const files = [
@@ -48,8 +51,7 @@ export const credentialsFor = Effect.fnUntraced(function* (reference: string) {
     const [username, password] = Buffer.from(saved?.auth ?? "", "base64")
       .toString()
       .split(/:(.*)/s)
-    if (password || saved?.identitytoken)
-      return { username, password, identitytoken: saved?.identitytoken } satisfies Credentials as Credentials
+    if (password || saved?.identitytoken) return { username, password, identitytoken: saved?.identitytoken }
   }
   return undefined
 })

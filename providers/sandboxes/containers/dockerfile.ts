@@ -9,7 +9,7 @@ export interface Instruction {
   readonly line: number
 }
 
-export type Variables = Readonly<Record<string, string | undefined>>
+type Variables = Readonly<Record<string, string | undefined>>
 
 const CONTINUES = /\\[ \t]*$/
 const isRemark = (line: string): boolean => /^\s*(#|$)/.test(line)
@@ -52,28 +52,18 @@ const WORD = /(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\{[^}]*\}|\S)+/g
 
 /** Takes quotes and escapes out, and puts variables in. */
 export function expand(text: string, variables: Variables, quoted = false): string {
+  // Inside double quotes no quote is special, and two empty groups keep the others in their places.
   const escapes = quoted ? String.raw`\\([$"\\])()()` : String.raw`\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"`
   const piece = new RegExp(`${escapes}|${VARIABLE}`, "g")
-  return text.replace(
-    piece,
-    (
-      _,
-      escaped?: string,
-      single?: string,
-      double?: string,
-      bare?: string,
-      braced?: string,
-      operator = "",
-      other = "",
-    ) => {
-      const name = bare ?? braced
-      if (name === undefined) return escaped ?? single ?? expand(double ?? "", variables, true)
-      const value = Object.hasOwn(variables, name) ? variables[name] : undefined
-      const isSet = operator.startsWith(":") ? Boolean(value) : value !== undefined
-      if (operator.endsWith("+")) return isSet ? expand(other, variables) : ""
-      return isSet ? (value ?? "") : expand(other, variables)
-    },
-  )
+  return text.replace(piece, (_, ...groups: Array<string | undefined>) => {
+    const [escaped, single, double = "", bare, braced, operator = "", other = ""] = groups
+    const name = bare ?? braced
+    if (name === undefined) return escaped ?? single ?? expand(double, variables, true)
+    const value = Object.hasOwn(variables, name) ? variables[name] : undefined
+    const isSet = operator.startsWith(":") ? Boolean(value) : value !== undefined
+    if (operator.endsWith("+")) return isSet ? expand(other, variables) : ""
+    return isSet ? (value ?? "") : expand(other, variables)
+  })
 }
 
 export const wordsOf = (text: string, variables: Variables): Array<string> =>
@@ -86,7 +76,7 @@ export const pairsOf = (text: string, variables: Variables): Array<[string, stri
     return [name, value]
   })
 
-export interface Stage {
+interface Stage {
   readonly name: string | undefined
   /** An image, an earlier stage or `scratch`. */
   readonly from: string

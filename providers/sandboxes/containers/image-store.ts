@@ -18,7 +18,7 @@ import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
 import type * as Scope from "effect/Scope"
 import * as z from "zod"
-import type { Fault } from "../../../core/errors.ts"
+import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
 import { inCache, installFolder, installOnce, listInstalls, sealOf, tryLock } from "../../host/installs.ts"
 import { isGone, OWNER, removeFolder } from "../../host/spawn.ts"
@@ -41,6 +41,19 @@ const MARK_MILLIS = 30 * 86_400_000
 
 const storedIn = (folder: string) => Stored.parse(JSON.parse(readFileSync(join(folder, "image.json"), "utf8")))
 
+/** A cache that was filled ahead may be read-only here, and then nothing is evicted from it either. */
+function markInUse(folder: string) {
+  const mark = join(`${folder}.users`, `${OWNER}+${crypto.randomUUID()}`)
+  const write = () => {
+    mkdirSync(`${folder}.users`, { recursive: true })
+    writeFileSync(mark, "")
+  }
+  return Effect.acquireRelease(
+    Effect.sync(() => attempt(write)),
+    () => Effect.sync(() => attempt(() => rmSync(mark))),
+  )
+}
+
 const isHeld = (folder: string): boolean =>
   (attempt(() => readdirSync(`${folder}.users`)) ?? []).some((mark) => {
     const since = attempt(() => statSync(join(`${folder}.users`, mark)).mtimeMs) ?? 0
@@ -61,12 +74,10 @@ export function makeImageStore(
       if (isHeld(folder) || !(yield* tryLock(folder)) || !existsSync(sealOf(folder))) return false
       const [seal, aside] = [sealOf(folder), join(folder, ".leaving")]
       yield* inCache(() => renameSync(seal, aside))
-      if (isHeld(folder) || !(yield* forget(image)))
-        return yield* Effect.as(
-          inCache(() => renameSync(aside, seal)),
-          false,
-        )
-      return yield* Effect.as(removeFolder(folder), true)
+      const isEvicted = !isHeld(folder) && (yield* forget(image))
+      if (isEvicted) yield* removeFolder(folder)
+      else yield* inCache(() => renameSync(aside, seal))
+      return isEvicted
     },
     Effect.scoped,
     Effect.uninterruptible,
@@ -85,24 +96,21 @@ export function makeImageStore(
     yield* notify(`The images in use take ${Math.ceil(total / 2 ** 20)} MB, which is more than --image-cache allows.`)
   })
 
+  /** Gives the image, and keeps it from being evicted for as long as the scope lasts. */
   const hold = Effect.fnUntraced(function* <R>(
     recipe: unknown,
-    what: string,
+    name: string,
     make: (folder: string) => Effect.Effect<StoredImage, Fault, R>,
   ) {
     const folder = installFolder({ kind, recipe })
-    const mark = join(`${folder}.users`, `${OWNER}+${crypto.randomUUID()}`)
-    // A cache that was filled ahead may be read-only here, and then nothing is evicted from it either.
-    yield* Effect.acquireRelease(
-      Effect.sync(() =>
-        attempt(() => (mkdirSync(`${folder}.users`, { recursive: true }) ?? true) && writeFileSync(mark, "")),
-      ),
-      () => Effect.sync(() => attempt(() => rmSync(mark))),
-    )
+    yield* markInUse(folder)
     const isNew = !existsSync(sealOf(folder))
-    yield* installOnce({ kind, recipe, what }, (folder) =>
-      Effect.flatMap(make(folder), (image) =>
-        inCache(() => writeFileSync(join(folder, "image.json"), JSON.stringify({ version: VERSION, ...image }))),
+    yield* installOnce({ kind, recipe, what: `the image ${name}` }, (folder) =>
+      make(folder).pipe(
+        Effect.mapError(({ message }) => environmentFault(`The image ${name} cannot be had: ${message}`)),
+        Effect.flatMap((image) =>
+          inCache(() => writeFileSync(join(folder, "image.json"), JSON.stringify({ version: VERSION, ...image }))),
+        ),
       ),
     )
     attempt(() => utimesSync(sealOf(folder), new Date(), new Date()))

@@ -2,7 +2,7 @@ import { resolve } from "node:path"
 import type { SandboxRequest } from "../../../core/environment/sandbox.ts"
 import { coversFor, isFolder, secretsAmong } from "../host-paths.ts"
 
-export interface Mount {
+interface Mount {
   readonly path: string
   readonly isFolder: boolean
   /** It lies inside an earlier mount and holds answers, so something empty goes over it. */

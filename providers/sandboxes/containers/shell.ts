@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { describeExit, runCommand } from "../../../core/environment/command.ts"
 import { environmentFault } from "../../../core/errors.ts"
-import { type Container, ROOT } from "./container.ts"
+import { type Container, ROOT, type Start } from "./container.ts"
 
 /** Where we keep things in a container. */
 export const OURS = "/.tiltyard"
@@ -10,17 +10,17 @@ export const OURS = "/.tiltyard"
 /** Enters the folder `$1`, which it makes if need be. */
 export const ENTER = `{ cd "$1" 2>/dev/null || { mkdir -p "$1" && cd "$1"; }; }`
 
+type Input = Parameters<typeof runCommand>[2]
+
+export const runIn = (container: Pick<Container, "start">, start: Start, input?: Input) =>
+  runCommand({ exec: () => container.start(start) }, { argv: start.argv }, input)
+
 export const asRoot = (
   container: Pick<Container, "start">,
   script: string,
   args: ReadonlyArray<string>,
-  input?: Parameters<typeof runCommand>[2],
-) =>
-  runCommand(
-    { exec: ({ argv }) => container.start({ argv, user: ROOT }) },
-    { argv: ["/bin/sh", "-c", script, "sh", ...args] },
-    input,
-  )
+  input?: Input,
+) => runIn(container, { argv: ["/bin/sh", "-c", script, "sh", ...args], user: ROOT }, input)
 
 /** For a step that the agent cannot have spoilt. */
 export const mustPass = (what: string, step: ReturnType<typeof asRoot>) =>

@@ -12,7 +12,7 @@ import { type Parcel, pack, partsOf } from "../parcels.ts"
 export const withoutNpx = (argv: ReadonlyArray<string>, taskFolder: string) =>
   basename(argv[0] ?? "") === "npx" ? withoutRunner(argv, taskFolder) : Effect.succeed(argv)
 
-export interface Shipment {
+interface Shipment {
   /** Tar archives, each to be unpacked into the same folder. */
   readonly archives: ReadonlyArray<Stream.Stream<Uint8Array>>
   /** Words that name a script beside the task, unless the work folder has one of that name. */
@@ -32,6 +32,7 @@ export const makeShipping = Effect.gen(function* () {
     const words = author === "server" ? yield* withoutNpx(argv, request.folder) : argv
     const parts = partsOf({ ...command, argv: words }, request).map((part, index) => {
       if (index > 0 || words === argv) return part
+      // A program that `npx` installed needs all that was installed with it.
       const install = realPath(part.path.replace(/\/node_modules\/\.bin\/.*/, ""))
       return { ...part, parcel: { path: install, isScript: false, hidden: [] } }
     })
@@ -39,13 +40,14 @@ export const makeShipping = Effect.gen(function* () {
       parts.flatMap(({ parcel }) => parcel ?? []),
       (parcel) => Cache.get(packed, parcel),
     )
-    return {
+    const shipment: Shipment = {
       archives: archives.map((chunks) => Stream.fromIterable(chunks)),
       doubtful: parts.filter(({ parcel, word }) => parcel && !isAbsolute(word)).map(({ word }) => word),
       argv: (into, inWorkFolder) =>
         parts.map(({ word, flag, path, parcel }) =>
           parcel && !inWorkFolder.includes(word) ? `${flag}${into}${realPath(path)}` : word,
         ),
-    } satisfies Shipment as Shipment
+    }
+    return shipment
   })
 })

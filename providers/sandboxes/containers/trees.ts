@@ -1,7 +1,7 @@
 /** Folders of the host, as lists, digests and tar streams. */
 import { createHash } from "node:crypto"
-import { createReadStream } from "node:fs"
-import { lstat, readdir, readlink } from "node:fs/promises"
+import { createReadStream, lstatSync } from "node:fs"
+import { readdir, readlink } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
@@ -32,7 +32,8 @@ async function* walk(folder: string, skip: (path: string) => boolean, under = ""
   for (const name of (await readdir(join(folder, under))).sort()) {
     const path = join(under, name)
     if (skip(path)) continue
-    const found = await lstat(join(folder, path))
+    // Through the thread pool this would cost several times as much. Others get their turn at each folder.
+    const found = lstatSync(join(folder, path))
     const kind = found.isDirectory() ? "folder" : found.isSymbolicLink() ? "link" : found.isFile() ? "file" : undefined
     const isOurs = found.uid === process.getuid?.() && found.gid === process.getgid?.()
     const bytes = kind === "file" ? found.size : 0
@@ -75,6 +76,8 @@ export const digestTree = ({ folder, entries }: Tree) =>
     catch: unreadable(folder),
   })
 
+export const pathsIn = ({ entries }: Tree): Array<string> => entries.map(({ path }) => path)
+
 /** Everything in it belongs to root, unless it is to keep its `owners` and modes. */
 export const tarOf = (folder: string, paths: ReadonlyArray<string>, owners = false): Stream.Stream<Uint8Array, Fault> =>
   Stream.suspend(() => {
@@ -85,5 +88,4 @@ export const tarOf = (folder: string, paths: ReadonlyArray<string>, owners = fal
   })
 
 /** The folder itself and its entries, named from inside it. */
-export const tarOfTree = ({ folder, entries }: Tree): Stream.Stream<Uint8Array, Fault> =>
-  tarOf(folder, [".", ...entries.map(({ path }) => path)])
+export const tarOfTree = (tree: Tree): Stream.Stream<Uint8Array, Fault> => tarOf(tree.folder, [".", ...pathsIn(tree)])

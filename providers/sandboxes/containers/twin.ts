@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { copying, refuseFullDisk } from "../files.ts"
 import type { Container, FirstContainer } from "./container.ts"
 import { asRoot, mustPass, OURS } from "./shell.ts"
-import type { Setting } from "./workplace.ts"
+import type { Setup } from "./workplace.ts"
 
 const WITHHOLD = `for path; do [ -e "$path" ] || { echo "the image has no $path"; exit 1; }; rm -rf "$path" || exit; done`
 
@@ -26,7 +26,7 @@ done; exit 0`
 export const withholdFrom = (container: Container, paths: ReadonlyArray<string> = []) =>
   paths.length > 0 ? mustPass("sandbox.withhold", asRoot(container, WITHHOLD, paths)) : Effect.void
 
-export const makeTwin = Effect.fnUntraced(function* (first: FirstContainer, { image, workdir, request }: Setting) {
+export const makeTwin = Effect.fnUntraced(function* (first: FirstContainer, { image, workdir, request }: Setup) {
   const { withhold = [], carry = [], original } = request
   yield* Effect.andThen(refuseFullDisk(first.passedLimit), first.check)
   const twin = yield* first.twin

@@ -13,6 +13,7 @@ import { asRoot, ENTER, mustPass, OURS, shareFolder } from "./shell.ts"
 import { makeShipping } from "./shipping.ts"
 import { listTree, tarOfTree } from "./trees.ts"
 
+/** Enters the folder `$1`, says on its first line whether there is a program `$2`, and becomes it. */
 const PRELUDE = `${ENTER}; entered=$?; shift
 command -v -- "$1" >/dev/null && echo found || echo missing
 [ $entered = 0 ] || exit 126; exec "$@"`
@@ -21,13 +22,15 @@ command -v -- "$1" >/dev/null && echo found || echo missing
 const UNPACK = `mkdir -p "$1" && tar -x -f - -C "$1" && chmod -R a+rX ${OURS} || exit
 cd "$2" 2>/dev/null || exit 0; shift 2; for word; do [ ! -e "$word" ] || echo "$word"; done`
 
+/** Puts the archive on its input into the work folder `$1`, by way of a folder `$2` of ours, as the files of the user `$3`. */
 const place = (isTwin: boolean) => `${ENTER} || exit
 user=$3; set -- "${OURS}/$2"
 mkdir -p "$1" && tar -x -f - -C "$1" && ${MAKE_WAY} && cp -R "$1/." . ${isTwin ? `&& ${UNLINK_FROM_STAGED}` : ""} || exit
 [ -z "$user" ] || (cd "$1" && find . -mindepth 1 -print0) | xargs -0 chown -h "$user" 2>/dev/null
 rm -rf "$1"`
 
-export interface Setting {
+/** What a sandbox's first container and its twins have in common. */
+export interface Setup {
   readonly image: ImageConfig
   readonly workdir: string
   readonly request: SandboxRequest
@@ -38,7 +41,7 @@ export const makeWorkplaces = Effect.fnUntraced(function* (scratch: string) {
   const onHost = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
   const ship = yield* makeShipping
 
-  return (container: Container, { image, workdir, request }: Setting, isTwin: boolean): Workplace => {
+  return (container: Container, { image, workdir, request }: Setup, isTwin: boolean): Workplace => {
     const agents = [workdir, ...(request.carry ?? [])]
     const isAgents = (path: string) => agents.some((folder) => isWithin(posix.resolve(workdir, path), folder))
     // What lies in the work folder is the agent's to break. Only a program of the image's can be missing.

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type * as z from "zod"
 import { describe, environmentFault, type Fault } from "../../../core/errors.ts"
-import { loadUndici } from "../../host/undici.ts"
+import { messageIn, openHttp, readWhole } from "../containers/http.ts"
 import { dial } from "./daemons.ts"
 
 export interface Call {
@@ -29,61 +29,28 @@ async function openSocket(address: string): Promise<Socket> {
 }
 
 export const makeDockerApi = Effect.fnUntraced(function* (address: string) {
-  const { Pool } = yield* loadUndici
   const failed = (error: unknown) => environmentFault(`Docker at ${address}: ${describe(error)}`)
   const inTime = <A, R>(work: Effect.Effect<A, Fault, R>) =>
     Effect.timeoutOrElse(work, { duration: PATIENCE, orElse: () => failed(`no answer in ${PATIENCE}`) })
-  const pool = yield* Effect.acquireRelease(
-    Effect.sync(
-      () =>
-        new Pool("http://docker", {
-          headersTimeout: 0,
-          bodyTimeout: 0,
-          connect: (_, done) =>
-            void openSocket(address).then(
-              (socket) => done(null, socket),
-              (error) => done(error, null),
-            ),
-        }),
-    ),
-    (pool) => Effect.promise(() => pool.destroy()),
-  )
+  const { request, parse } = yield* openHttp("docker", () => openSocket(address), failed)
 
   /** Its body can be read for as long as the scope lasts, with no limit on time. */
   const stream = Effect.fnUntraced(function* (route: string, { query, json, tar, headers, allow = [] }: Call = {}) {
     const [method = "", path = ""] = route.split(" ")
-    const signal = yield* Effect.abortSignal
-    const request = {
+    const body = tar ? Readable.from(Stream.toAsyncIterable(tar), { objectMode: false }) : JSON.stringify(json)
+    const response = yield* request({
       method,
       path: `${path}?${new URLSearchParams(query)}`,
       headers: { "content-type": tar ? "application/x-tar" : "application/json", ...headers },
-      body: tar
-        ? Readable.from(Stream.toAsyncIterable(tar), { objectMode: false })
-        : json === undefined
-          ? null
-          : JSON.stringify(json),
-      signal,
-    }
-    const response = yield* Effect.tryPromise({ try: () => pool.request(request), catch: failed })
-    response.body.on("error", () => {})
-    const { statusCode: status } = response
-    const body = NodeStream.fromReadable<Uint8Array, Fault>({ evaluate: () => response.body, onError: failed })
-    if (status < 400 || allow.includes(status)) return { status, body }
-    const text = yield* Stream.mkString(Stream.decodeText(body))
-    return yield* failed(/"message":"((?:\\.|[^"])*)"/.exec(text)?.[1]?.replaceAll('\\"', '"') ?? `${status} ${text}`)
+      body: body ?? null,
+    })
+    if (response.status < 400 || allow.includes(response.status)) return response
+    const { status, text } = yield* readWhole(response)
+    return yield* failed(messageIn(text) || `it answered ${status}`)
   })
 
-  const send = Effect.fnUntraced(
-    function* (route: string, call?: Call) {
-      const { status, body } = yield* stream(route, call)
-      return { status, text: yield* Stream.mkString(Stream.decodeText(body)) }
-    },
-    Effect.scoped,
-    inTime,
-  )
-
-  const parse = <A>(schema: z.ZodType<A>, text: string) =>
-    Effect.try({ try: () => schema.parse(JSON.parse(text)), catch: failed })
+  const send = (route: string, call?: Call) =>
+    stream(route, call).pipe(Effect.flatMap(readWhole), Effect.scoped, inTime)
 
   /** Makes a request whose connection then carries a process's input and output. */
   const hijack = Effect.fnUntraced(function* (path: string, json?: unknown) {

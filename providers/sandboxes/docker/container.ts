@@ -20,6 +20,8 @@ import { attach } from "./attach.ts"
 import { execIn } from "./exec.ts"
 
 const LABEL = "tiltyard.owner"
+/** The status of a request to remove a container that is already on its way out. */
+const LEAVING = 409
 
 /** It starts no process, so it answers when the container is full. `jobs` makes it reap orphans. */
 const FIRST = `trap '' INT; while read -r _; do
@@ -53,10 +55,9 @@ function hostConfig(request: SandboxRequest, network: string) {
 
 const remove = (api: DockerApi, id: string) =>
   Effect.flatMap(
-    api.send(`DELETE /containers/${id}`, { query: { force: "1", v: "1" }, allow: [404, 409] }),
+    api.send(`DELETE /containers/${id}`, { query: { force: "1", v: "1" }, allow: [404, LEAVING] }),
     ({ status }) =>
-      // It was already on its way out.
-      status === 409
+      status === LEAVING
         ? api.send(`POST /containers/${id}/wait`, { query: { condition: "removed" }, allow: [404] })
         : Effect.void,
   ).pipe(Effect.ignore)

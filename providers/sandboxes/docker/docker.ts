@@ -1,14 +1,15 @@
 /** Containers through the Engine API, spread over one daemon or several. */
 import { posix } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import * as z from "zod"
-import { runCommand } from "../../../core/environment/command.ts"
 import type { SandboxRequest } from "../../../core/environment/sandbox.ts"
 import { environmentFault } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
-import { type FirstContainer, ROOT } from "../containers/container.ts"
+import type { FirstContainer } from "../containers/container.ts"
 import { type ContainerSettings, containerSandboxes } from "../containers/container-sandboxes.ts"
 import type { ImageSource } from "../containers/image-source.ts"
+import { asRoot } from "../containers/shell.ts"
 import { startJanitor } from "../janitor.ts"
 import { makeDockerApi } from "./api.ts"
 import { clearDeadContainers, startContainer } from "./container.ts"
@@ -65,8 +66,7 @@ const openOn = Effect.fnUntraced(function* ({ api, images }: Daemon, source: Ima
         ),
       )
       const unpack = archive ? 'mkdir -p "$2" && exec tar -x -p -f - -C "$2"' : ":"
-      const argv = ["/bin/sh", "-c", `rm -rf "$1" && ${unpack}`, "sh", path, posix.dirname(path)]
-      return yield* runCommand({ exec: () => container.start({ argv, user: ROOT }) }, { argv }, archive?.body)
+      return yield* asRoot(container, `rm -rf "$1" && ${unpack}`, [path, posix.dirname(path)], archive?.body)
     }, Effect.scoped)
     return { ...container, fetch }
   })
@@ -80,13 +80,10 @@ const openOn = Effect.fnUntraced(function* ({ api, images }: Daemon, source: Ima
 })
 
 export const dockerSandboxes = Effect.fnUntraced(function* (settings: ContainerSettings) {
-  const reached = yield* Effect.forEach(
-    daemonAddresses(),
-    (address) => Effect.result(reach(address, settings.imageCache)),
-    { concurrency: 16 },
-  )
-  const daemons = reached.flatMap((result) => (result._tag === "Success" ? [result.success] : []))
-  const failures = reached.flatMap((result) => (result._tag === "Failure" ? [result.failure.message] : []))
+  const reaching = (address: string) => Effect.result(reach(address, settings.imageCache))
+  const reached = yield* Effect.forEach(daemonAddresses(), reaching, { concurrency: 16 })
+  const daemons = reached.filter(Result.isSuccess).map(({ success }) => success)
+  const failures = reached.filter(Result.isFailure).map(({ failure }) => failure.message)
   const [one] = daemons
   if (!one) return yield* environmentFault(failures.join("\n"))
   yield* Effect.forEach(failures, (message) => notify(`Warning: going on without ${message}`))

@@ -4,13 +4,13 @@ import * as Schedule from "effect/Schedule"
 import * as z from "zod"
 import type { Fault } from "../../../core/errors.ts"
 import type { Start } from "../containers/container.ts"
+import { KILLED } from "../containers/outputs.ts"
 import { supervised } from "../containers/supervised.ts"
 import type { DockerApi } from "./api.ts"
 import { attach } from "./attach.ts"
 
 const Created = z.object({ Id: z.string() })
 const State = z.object({ Running: z.boolean(), ExitCode: z.int().nullable() })
-const KILLED = 137
 
 /** `onTrouble` hears of each failure of the daemon's, which no program inside can bring about. */
 export const execIn = Effect.fnUntraced(function* (

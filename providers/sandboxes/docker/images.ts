@@ -13,7 +13,7 @@ import { credentialsFor } from "../containers/credentials.ts"
 import { baseImages } from "../containers/dockerfile.ts"
 import { type Build, type ImageSource, readBuild } from "../containers/image-source.ts"
 import { makeImageStore, type StoredImage, shareImages } from "../containers/image-store.ts"
-import { listTree, tarOf } from "../containers/trees.ts"
+import { listTree, pathsIn, tarOf } from "../containers/trees.ts"
 import type { Call, DockerApi } from "./api.ts"
 
 const Inspected = z.object({ Id: z.string(), Size: z.number(), Config: OciConfig.nullish() })
@@ -60,9 +60,7 @@ export function dockerImages(api: DockerApi, mostBytes: number) {
     const made = Effect.flatMap(Effect.andThen(make, inspect(name)), (image) =>
       image ? Effect.succeed(image) : api.failed(`${name} is missing`),
     )
-    return yield* store.hold(recipe, `the image ${what}`, () =>
-      Effect.mapError(made, ({ message }) => environmentFault(`The image ${what} cannot be had: ${message}`)),
-    )
+    return yield* store.hold(recipe, what, () => made)
   })
 
   const usersOwn = (name: string) => (store.has(name) ? Effect.succeed(undefined) : inspect(name))
@@ -71,6 +69,7 @@ export function dockerImages(api: DockerApi, mostBytes: number) {
     name: string,
   ): Effect.fn.Return<StoredImage, Fault, Effect.Services<Getting>> {
     const fetched = Effect.flatMap(credentialsFor(name), (credentials) => {
+      // The daemon wants the padding, which Node's base64url leaves out.
       const auth = Buffer.from(JSON.stringify(credentials ?? {}))
         .toString("base64")
         .replaceAll("+", "-")
@@ -83,13 +82,9 @@ export function dockerImages(api: DockerApi, mostBytes: number) {
   })
 
   const importFolder = Effect.fnUntraced(function* (folder: string) {
-    const { entries } = yield* listTree(folder)
-    const tag = digestOf(entries)
-    const tar = tarOf(
-      folder,
-      entries.map(({ path }) => path),
-      true,
-    )
+    const tree = yield* listTree(folder)
+    const tag = digestOf(tree.entries)
+    const tar = tarOf(folder, pathsIn(tree), true)
     const imported = follow("POST /images/create", { query: { fromSrc: "-", repo: `tiltyard:${tag}` }, tar })
     return yield* keep(tag, folder, `tiltyard:${tag}`, imported)
   })
@@ -97,22 +92,13 @@ export function dockerImages(api: DockerApi, mostBytes: number) {
   const build = Effect.fnUntraced(function* (source: Build) {
     const { file, tree, instructions, recipe } = yield* readBuild(source)
     const bases = baseImages(instructions, source.args)
+    // A build is stale once one of the user's own images under it has changed.
     const local = yield* Effect.forEach(bases, (name) => Effect.map(usersOwn(name), (image) => image?.id))
     const tag = digestOf([recipe, local])
     const query = { t: `tiltyard:${tag}`, dockerfile: file, buildargs: JSON.stringify(source.args), forcerm: "1" }
-    const built = follow("POST /build", {
-      query,
-      tar: tarOf(
-        tree.folder,
-        tree.entries.map(({ path }) => path),
-      ),
-    })
-    return yield* keep(
-      tag,
-      `of ${source.name}`,
-      query.t,
-      Effect.scoped(Effect.andThen(Effect.forEach(bases, pull), built)),
-    )
+    const built = follow("POST /build", { query, tar: tarOf(tree.folder, pathsIn(tree)) })
+    const onItsBases = Effect.scoped(Effect.andThen(Effect.forEach(bases, pull), built))
+    return yield* keep(tag, `of ${source.name}`, query.t, onItsBases)
   })
 
   return shareImages((source: ImageSource): Getting => {

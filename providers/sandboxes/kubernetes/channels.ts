@@ -5,7 +5,8 @@
 import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { readerOf, writeTo } from "../../host/sockets.ts"
-import { type KubeApi, messageIn } from "./api.ts"
+import { messageIn } from "../containers/http.ts"
+import type { KubeApi } from "./api.ts"
 
 /** The first that can close a program's input and leave its output open. Kubernetes 1.30 brought it. */
 const PROTOCOL = "v5.channel.k8s.io"

@@ -1,10 +1,11 @@
 /** One container of a pod. Whether it is lost is for the cluster to say, and never for a program inside it. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Semaphore from "effect/Semaphore"
 import type { Limit } from "../../../core/environment/sandbox.ts"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
-import { type Container, ROOT, type Start } from "../containers/container.ts"
+import type { Container, Start } from "../containers/container.ts"
 import { asRoot } from "../containers/shell.ts"
 import { supervised } from "../containers/supervised.ts"
 import { limitIn } from "../limits/cgroups.ts"
@@ -16,19 +17,7 @@ import { execIn, type Target } from "./exec.ts"
 import { AGENT, limitsMemory, type Plan } from "./manifest.ts"
 import { makeMonitor, type Order } from "./monitor.ts"
 import type { PlacedPod } from "./pods.ts"
-
-/** Kubernetes starts every command as the container's user, who is root. BusyBox's `setpriv` cannot change user. */
-const BECOME = `who=\${1%%:*} group= found=; case $1 in *:*) group=\${1#*:} ;; esac; shift
-while IFS=: read -r name _ uid gid _ home _; do
-  if [ "$name" = "$who" ] || [ "$uid" = "$who" ]; then found=yes; break; fi
-done </etc/passwd
-[ "$found" ] || case $who in
-  *[!0-9]*) echo "the image has no user $who" >&2; exit 126 ;;
-  *) name=user$who uid=$who gid=\${group:-0} home=/; echo "$name:x:$uid:$gid::/:/bin/sh" >>/etc/passwd ;;
-esac
-[ "$HOME" != /root ] || export HOME=$home
-if setpriv --reuid 0 true 2>/dev/null; then exec setpriv --reuid "$uid" --regid "\${group:-$gid}" --init-groups "$@"; fi
-exec su -m -s /bin/sh -c 'exec "$@"' -- "$name" sh "$@"`
+import { asUser } from "./user.ts"
 
 /** The status of a pod lags behind what happens in it. */
 const STATUS_LAG = "6 seconds"
@@ -48,7 +37,10 @@ export const enterContainer = Effect.fnUntraced(function* (
   const oneAtATime = yield* Semaphore.make(1)
   let trouble: Fault | undefined
   let passed: Limit | undefined
-  let [byAgent, isBroken] = [false, false]
+  /** Something that ran in it has ended it. */
+  let byAgent = false
+  /** Its monitor did not answer the last question. */
+  let isBroken = false
   const onTrouble = (fault: Fault) => {
     trouble ??= fault
   }
@@ -69,12 +61,14 @@ export const enterContainer = Effect.fnUntraced(function* (
     return Deferred.isDoneUnsafe(over)
   }
 
+  /** Gives the cluster time to say why the container is silent. */
   const explain = Effect.gen(function* () {
     yield* Effect.timeoutOption(pod.onceTold(isOver), STATUS_LAG)
     if (!isOver()) yield* Effect.ignore(Effect.timeout(pod.look, STATUS_LAG))
     if (!isOver() && trouble) yield* Deferred.succeed(over, pod.fault(`is out of reach (${trouble.message})`))
   })
 
+  /** Gives whether the monitor obeyed. */
   const ask = Effect.fnUntraced(function* (order: Order) {
     if (isOver()) return false
     const report = trouble ? undefined : yield* monitor(order)
@@ -92,7 +86,7 @@ export const enterContainer = Effect.fnUntraced(function* (
   }, oneAtATime.withPermit)
 
   const start = ({ user: who = user, env, ...command }: Start) => {
-    const argv = who && who !== ROOT ? ["/bin/sh", "-c", BECOME, "sh", who, ...command.argv] : command.argv
+    const argv = asUser(who, command.argv)
     return Effect.suspend(() =>
       passed === "disk"
         ? environmentFault("The sandbox has ended.")
@@ -124,8 +118,8 @@ export const enterContainer = Effect.fnUntraced(function* (
   )
 
   yield* Effect.addFinalizer(() =>
-    Effect.map(Effect.timeoutOption(ask(name === AGENT ? "kill" : "end"), "10 seconds"), (emptied) => {
-      if (name === AGENT && ((emptied._tag === "Some" && emptied.value) || isOver())) pod.markEmpty()
+    Effect.map(Effect.timeoutOption(ask(name === AGENT ? "kill" : "end"), "10 seconds"), (obeyed) => {
+      if (name === AGENT && (Option.contains(obeyed, true) || isOver())) pod.markEmpty()
     }),
   )
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(ask("look"), Effect.sleep("1 second"))))
@@ -134,7 +128,6 @@ export const enterContainer = Effect.fnUntraced(function* (
     start,
     check,
     passedLimit: Effect.map(Effect.andThen(written.isOverNow, ask("look")), () => passed),
-    /** Whether something that ran in it has ended it. */
     wasEnded: () => isOver() && byAgent,
   } satisfies Container & { wasEnded(): boolean }
 })

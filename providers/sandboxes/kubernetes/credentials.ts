@@ -3,19 +3,11 @@ import { existsSync, readFileSync } from "node:fs"
 import { homedir } from "node:os"
 import { delimiter, dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
-import * as Semaphore from "effect/Semaphore"
+import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import { parse } from "yaml"
 import * as z from "zod"
-import { describeExit } from "../../../core/environment/command.ts"
 import { describe, environmentFault, type Fault } from "../../../core/errors.ts"
-import { runOnHost } from "../../host/spawn.ts"
-
-export interface Proof {
-  readonly token?: string | undefined
-  readonly cert?: string | undefined
-  readonly key?: string | undefined
-}
+import { fromPlugin, Plugin, type Proof } from "./plugin.ts"
 
 export interface Cluster {
   readonly server: URL
@@ -28,13 +20,6 @@ export interface Cluster {
 }
 
 const text = z.string().nullish()
-
-const Plugin = z.object({
-  apiVersion: z.string(),
-  command: z.string(),
-  args: z.array(z.string()).nullish(),
-  env: z.array(z.object({ name: z.string(), value: z.string() })).nullish(),
-})
 
 const entries = <Key extends string, Shape extends z.ZodRawShape>(key: Key, shape: Shape) =>
   z
@@ -54,15 +39,10 @@ const Kubeconfig = z.object({
   users: entries("user", { token: text, tokenFile: text, exec: Plugin.nullish() }),
 })
 
-const Granted = z.object({
-  status: z.object({ token: text, clientCertificateData: text, clientKeyData: text, expirationTimestamp: text }),
-})
-
 /** Ignoring one of these would reach another server, or act as someone else. */
 const UNSUPPORTED = ["proxy-url", "auth-provider", "username", "as"]
 
 const ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-const RENEW_EARLY_MILLIS = 60_000
 
 const reading = <A>(what: string, work: () => A) =>
   Effect.try({
@@ -76,42 +56,6 @@ const reading = <A>(what: string, work: () => A) =>
 const read = (file: string) => readFileSync(file, "utf8")
 
 const tokenIn = (file: string) => reading("The token cannot be read", () => ({ token: read(file).trim() }))
-
-/** As the tools of EKS, GKE and AKS are. What one grants is kept until it is about to expire, or is refused. */
-const fromPlugin = Effect.fnUntraced(function* (
-  { apiVersion, command, args, env }: z.output<typeof Plugin>,
-  at: string,
-) {
-  const onHost = Effect.provideService(ChildProcessSpawner, yield* ChildProcessSpawner)
-  const variables = {
-    ...process.env,
-    ...Object.fromEntries((env ?? []).map(({ name, value }) => [name, value])),
-    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion, kind: "ExecCredential", spec: { interactive: false } }),
-  }
-  const run = runOnHost([command.includes("/") ? resolve(at, command) : command, ...(args ?? [])], variables).pipe(
-    Effect.timeoutOrElse({ duration: "1 minute", orElse: () => environmentFault(`${command} gave no credentials.`) }),
-    onHost,
-  )
-  const oneAtATime = yield* Semaphore.make(1)
-  let kept: { readonly proof: Proof; readonly renews: number } | undefined
-  return Effect.fnUntraced(function* (stale?: Proof) {
-    if (kept && kept.proof !== stale && Date.now() < kept.renews) return kept.proof
-    const result = yield* run
-    // Its output is the secret, so no message quotes it.
-    if (result.code !== 0) return yield* environmentFault(`${command} ${describeExit({ ...result, stdout: "" })}`)
-    const { status } = yield* Effect.try({
-      try: () => Granted.parse(JSON.parse(result.stdout)),
-      catch: () => environmentFault(`${command} did not print an ExecCredential.`),
-    })
-    const [token, cert, key] = [status.token, status.clientCertificateData, status.clientKeyData].map(
-      (at) => at ?? undefined,
-    )
-    const expires = Date.parse(status.expirationTimestamp ?? "") || Number.POSITIVE_INFINITY
-    // A plugin with a cache of its own gives the same again, until just before it expires.
-    kept = { proof: { token, cert, key }, renews: Math.max(expires - RENEW_EARLY_MILLIS, Date.now() + 10_000) }
-    return kept.proof
-  }, oneAtATime.withPermit)
-})
 
 /** As for kubectl, the first file to name a thing wins, and its paths are relative to it. */
 const fromFiles = Effect.fnUntraced(function* (files: ReadonlyArray<string>, wanted?: string) {

@@ -1,12 +1,10 @@
 /** Starts a program in a pod. Its words and variables go in by its input, since the API server logs a request's URL. */
-import type * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Queue from "effect/Queue"
-import * as Stream from "effect/Stream"
 import * as z from "zod"
 import type { Fault } from "../../../core/errors.ts"
+import { KILLED, splitOutputs } from "../containers/outputs.ts"
 import type { Attached } from "../containers/supervised.ts"
 import type { KubeApi } from "./api.ts"
 import { openChannels } from "./channels.ts"
@@ -22,14 +20,14 @@ export interface Target {
   readonly lost: Effect.Effect<Fault>
 }
 
-export interface Words {
+interface Words {
   readonly argv: ReadonlyArray<string>
   readonly env?: Readonly<Record<string, string>> | undefined
   readonly fileBytes?: number | undefined
 }
 
 const CHANNEL = { input: 0, output: 1, errors: 2, status: 3, close: 255 }
-const [UNSTARTED, KILLED] = [126, 137]
+const UNSTARTED = 126
 
 /** A shell's `read` takes nothing past the end of its line. */
 const LAUNCH = `_newline='\n'; IFS= read -r _line && eval "$_line"`
@@ -84,53 +82,48 @@ export const execIn = Effect.fnUntraced(function* ({ api, pod, container, onTrou
     Effect.tapError((fault) => Effect.sync(() => onTrouble(fault))),
     Effect.raceFirst(Effect.flatMap(lost, Effect.fail)),
   )
-  const out = yield* Queue.bounded<Uint8Array, Cause.Done>(16)
-  const err = yield* Queue.bounded<Uint8Array, Cause.Done>(16)
   const mark = newMark()
-  const [outSieve, errSieve] = [makeSieve(mark), makeSieve(mark)]
-  const ended = yield* Deferred.make<number>()
-  let [said, takesInput] = ["", true]
+  const sieves = { stdout: makeSieve(mark), stderr: makeSieve(mark) }
+  const byMark = yield* Deferred.make<number>()
+  let takesInput = true
   const endInput = Effect.suspend(() => {
     if (!takesInput) return Effect.void
     takesInput = false
     return send(CHANNEL.close, Uint8Array.of(CHANNEL.input))
   })
 
-  const receiving = receive(
-    Effect.fnUntraced(function* (channel, bytes) {
-      if (channel === CHANNEL.status) said += bytes
-      else
-        yield* channel === CHANNEL.errors
-          ? Queue.offer(err, errSieve.pass(bytes))
-          : Queue.offer(out, outSieve.pass(bytes))
-      const code = outSieve.code()
-      if (code !== undefined && errSieve.code() !== undefined) yield* Deferred.succeed(ended, code)
-    }),
-  )
-  const byStatus = Effect.gen(function* () {
-    yield* Effect.raceFirst(receiving, lost)
-    const { code, message, isTrouble } = outcomeOf(said)
-    if (isTrouble) onTrouble(api.failed(message))
-    yield* Queue.offer(out, outSieve.rest())
-    yield* Queue.offer(err, Buffer.concat([errSieve.rest(), Buffer.from(message)]))
-    return code
+  const { reading, ...outputs } = yield* splitOutputs((deliver) => {
+    let said = ""
+    const take = Effect.fnUntraced(function* (channel: number, bytes: Buffer) {
+      if (channel === CHANNEL.status) {
+        said += bytes
+        return
+      }
+      const output = channel === CHANNEL.errors ? "stderr" : "stdout"
+      yield* deliver(output, sieves[output].pass(bytes))
+      const code = sieves.stdout.code()
+      if (code !== undefined && sieves.stderr.code() !== undefined) yield* Deferred.succeed(byMark, code)
+    })
+    const byStatus = Effect.gen(function* () {
+      yield* Effect.raceFirst(receive(take), lost)
+      const { code, message, isTrouble } = outcomeOf(said)
+      if (isTrouble) onTrouble(api.failed(message))
+      yield* deliver("stdout", sieves.stdout.rest())
+      yield* deliver("stderr", Buffer.concat([sieves.stderr.rest(), Buffer.from(message)]))
+      return code
+    })
+    return Effect.raceFirst(Deferred.await(byMark), byStatus)
   })
-  const reading = yield* Effect.raceFirst(Deferred.await(ended), byStatus).pipe(
-    Effect.ensuring(Effect.andThen(Queue.end(out), Queue.end(err))),
-    Effect.forkScoped,
-  )
-  yield* Effect.forkScoped(Effect.andThen(Deferred.await(ended), endInput))
+  yield* Effect.forkScoped(Effect.andThen(Deferred.await(byMark), endInput))
   const exit = Fiber.join(reading)
   const whileOpen = (sending: Effect.Effect<void>) => Effect.raceFirst(sending, Effect.asVoid(Fiber.await(reading)))
 
   yield* whileOpen(send(CHANNEL.input, Buffer.from(`${lineOf(words)}\n${mark}\n`)))
   return {
+    ...outputs,
     write: (bytes) => Effect.suspend(() => (takesInput ? whileOpen(send(CHANNEL.input, bytes)) : Effect.void)),
     endInput: whileOpen(endInput),
-    stdout: Stream.fromQueue(out),
-    stderr: Stream.fromQueue(err),
     exit,
     closed: Effect.asVoid(exit),
-    isOpen: () => reading.pollUnsafe() === undefined,
   } satisfies Attached
 })

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import { describeExit, runCommand } from "../../../core/environment/command.ts"
+import { describeExit } from "../../../core/environment/command.ts"
 import { FilesRefused, type SandboxRequest } from "../../../core/environment/sandbox.ts"
 import { environmentFault } from "../../../core/errors.ts"
 import { KubernetesSettings } from "../../../core/run/cluster-settings.ts"
@@ -10,6 +10,7 @@ import { makeRoom } from "../clusters/room.ts"
 import type { Container, FirstContainer, ImageConfig } from "../containers/container.ts"
 import { type ContainerSettings, containerSandboxes } from "../containers/container-sandboxes.ts"
 import type { ImageSource } from "../containers/image-source.ts"
+import { runIn } from "../containers/shell.ts"
 import { startJanitor } from "../janitor.ts"
 import { makeKubeApi } from "./api.ts"
 import { copyAcross, copyMounts } from "./archives.ts"
@@ -19,7 +20,7 @@ import { checkNamespace } from "./namespace.ts"
 import { clearDeadRuns } from "./owner.ts"
 import { makePods } from "./pods.ts"
 
-export interface ClusterSettings extends ContainerSettings {
+interface ClusterSettings extends ContainerSettings {
   readonly kubernetes?: KubernetesSettings | undefined
 }
 
@@ -35,7 +36,7 @@ const referenceOf = ({ kind, name }: ImageSource) =>
 /** Only the node has the image, so what it says is read off a container that runs as it says. */
 const configOf = Effect.fnUntraced(function* (container: Container) {
   const argv = ["/bin/sh", "-c", 'printf "%s\\n" "$(id -u):$(id -g)" "$PWD" "$PATH"']
-  const result = yield* runCommand({ exec: () => container.start({ argv }) }, { argv })
+  const result = yield* runIn(container, { argv })
   const [user = "", workdir = "", PATH = ""] = result.stdout.split("\n")
   if (!/^\d+:\d+$/.test(user)) return yield* environmentFault(`Asking the image for its user ${describeExit(result)}`)
   return { env: { PATH }, workdir: workdir === "/" ? "" : workdir, user: user.startsWith("0:") ? "" : user }
@@ -51,14 +52,14 @@ export const kubernetesSandboxes = Effect.fnUntraced(function* (given: ClusterSe
   const api = yield* makeKubeApi(settings)
   yield* checkNamespace(api)
   yield* clearDeadRuns(api)
-  const reserve = yield* makePods(api, settings)
+  const placePod = yield* makePods(api, settings)
   const room = makeRoom(`the namespace ${api.namespace}`, settings.pendingSeconds)
   const configs = new Map<string, ImageConfig>()
 
   const startPod = Effect.fnUntraced(function* (image: string, request: SandboxRequest) {
     const known = configs.get(image)
     const plan: Plan = { image, request, settings, asRoot: Boolean(known?.user) }
-    const pod = yield* room.take(reserve(plan), request.beside)
+    const pod = yield* room.take((onFull) => placePod(plan, onFull), request.beside)
     const first = yield* enterContainer(api, pod, AGENT, plan, known?.user)
     const config = known ?? (yield* configOf(first))
     if (configs.size >= MOST_IMAGES) configs.clear()

@@ -25,7 +25,7 @@ done`
 /** `kill` ends every program, and `end` a twin too. */
 export type Order = "look" | "kill" | "end"
 
-export interface Report {
+interface Report {
   readonly threads: number
   readonly events: string
 }

@@ -21,7 +21,7 @@ const Version = z.object({ major: z.string(), minor: z.string() })
 const Policy = z.object({ spec: z.unknown() })
 
 const checkVersion = Effect.fnUntraced(function* (api: KubeApi) {
-  const { major, minor } = yield* api.parse(Version, (yield* api.send("GET /version")).text)
+  const { major, minor } = yield* api.ask("GET /version", Version)
   if (major === "1" && Number.parseInt(minor, 10) < 30)
     return yield* api.failed(`it is version ${major}.${minor}, and 1.30 or later is needed`)
 })
@@ -31,8 +31,8 @@ const checkPermissions = Effect.fnUntraced(function* (api: KubeApi) {
   const isRefused = Effect.fnUntraced(function* (asked: (typeof wanted)[number]) {
     const [resource, subresource] = asked.resource.split("/")
     const json = { spec: { resourceAttributes: { ...asked, resource, subresource, namespace: api.namespace } } }
-    const { text } = yield* api.send("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", { json })
-    return !(yield* api.parse(Review, text)).status.allowed
+    const { status } = yield* api.ask("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Review, { json })
+    return !status.allowed
   })
   const refused = yield* Effect.filter(wanted, isRefused, { concurrency: 4 })
   const list = refused.map(({ verb, resource }) => `${verb} ${resource}`).join(", ")

@@ -17,14 +17,15 @@ const Job = z.object({
   status: z.object({ conditions: z.array(z.object({ type: z.string() })).default([]) }).optional(),
 })
 
+const Jobs = z.object({ items: z.array(Job) })
+
 /** By default a Job's pods would be orphaned. */
 const remove = (api: KubeApi, name: string) =>
   api.send(`DELETE ${api.jobs}/${name}`, { json: { propagationPolicy: "Background" }, allow: [404] })
 
 /** Removes the pods of this machine's dead runs without waiting for their deadlines, and names their Jobs. */
 export const clearDeadRuns = Effect.fnUntraced(function* (api: KubeApi) {
-  const { text } = yield* api.send(`GET ${api.jobs}`, { query: { labelSelector: LABELS.run } })
-  const { items } = yield* api.parse(z.object({ items: z.array(Job) }), text)
+  const { items } = yield* api.ask(`GET ${api.jobs}`, Jobs, { query: { labelSelector: LABELS.run } })
   const dead = items
     .filter(({ metadata }) => isGone(metadata.annotations[PROCESS] ?? ""))
     .map((job) => job.metadata.name)
@@ -59,7 +60,7 @@ export const keepOwner = Effect.fnUntraced(function* (api: KubeApi, run: string,
       },
     }
     // One that was made by a request whose answer was lost has no pods, and soon expires.
-    const { metadata } = yield* api.parse(Job, (yield* api.send(`POST ${api.jobs}`, { json })).text)
+    const { metadata } = yield* api.ask(`POST ${api.jobs}`, Job, { json })
     current = { name, uid: metadata.uid, born }
     return current
   })

@@ -7,9 +7,9 @@ import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
 import { environmentFault } from "../../../core/errors.ts"
 import type { KubernetesSettings } from "../../../core/run/cluster-settings.ts"
-import type { Reserve } from "../clusters/room.ts"
 import { makeStalls } from "../clusters/stalls.ts"
-import { type KubeApi, messageIn } from "./api.ts"
+import { messageIn } from "../containers/http.ts"
+import type { KubeApi } from "./api.ts"
 import { AGENT, type Plan, podManifest } from "./manifest.ts"
 import { keepOwner } from "./owner.ts"
 import { watchPods } from "./watch.ts"
@@ -61,7 +61,8 @@ export const makePods = Effect.fnUntraced(function* (api: KubeApi, settings: Kub
     while (!(yield* inTurn)) yield* Effect.sleep("100 millis")
   })
 
-  const reserve = Effect.fnUntraced(function* (plan: Plan, onFull: Parameters<Reserve<unknown>>[0]) {
+  /** Ends once the pod has a node. It is removed when the scope closes. */
+  return Effect.fnUntraced(function* (plan: Plan, onFull: (why: string) => void) {
     const name = `tiltyard-${run}-${++made}`
     const { look, state, waitUntil, onceTold, isGone, node, forget } = follow(name)
     let isEmpty = false
@@ -97,10 +98,8 @@ export const makePods = Effect.fnUntraced(function* (api: KubeApi, settings: Kub
     }
     return { name, look, state, onceTold, fault, started, markEmpty, stalls: makeStalls() }
   })
-
-  return (plan: Plan): Reserve<Effect.Success<ReturnType<typeof reserve>>> =>
-    (onFull) =>
-      reserve(plan, onFull)
 })
 
-export type PlacedPod = Effect.Success<ReturnType<ReturnType<Effect.Success<ReturnType<typeof makePods>>>>>
+type PlacePod = Effect.Success<ReturnType<typeof makePods>>
+
+export type PlacedPod = Effect.Success<ReturnType<PlacePod>>

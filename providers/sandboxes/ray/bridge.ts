@@ -31,7 +31,8 @@ export const openBridge = Effect.fnUntraced(function* ({ address: named, python 
   // Killed, it would be missed only after Ray's own time-out.
   yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.andThen(bridge.endInput, bridge.exit), "5 seconds"))
   const asked = new Map<number, Deferred.Deferred<unknown, Fault>>()
-  let [count, gone] = [0, undefined as Fault | undefined]
+  let count = 0
+  let gone: Fault | undefined
 
   const ended = yield* lastWords(bridge)
   yield* Effect.forkScoped(

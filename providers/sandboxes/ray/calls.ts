@@ -13,7 +13,7 @@ import { environmentFault, type Fault } from "../../../core/errors.ts"
 import type { Link } from "./link.ts"
 
 /** Raise it with any change to this file or to link.ts. */
-export const LINK_VERSION = 1
+export const LINK_VERSION = 2
 
 /** What the program is started with. */
 export interface Order {
@@ -41,16 +41,20 @@ interface On {
   readonly on: number
 }
 
+/** A task set may hide a path for each of its rows, so the list is sent once, and then named by its digest. */
+export type ShortRequest = Omit<SandboxRequest, "hidden"> & { readonly hidden: string }
+
 /** Each call's arguments and its answer. */
 export interface Calls {
   /** Asks for the node's notices, for as long as the run lasts. */
   pulse: [object, null]
-  open: [{ readonly request: SandboxRequest }, Pick<Sandbox, "workdir" | "separatesCommands" | "sharesHostNetwork">]
+  hide: [{ readonly digest: string; readonly paths: ReadonlyArray<string> }, null]
+  open: [{ readonly request: ShortRequest }, Pick<Sandbox, "workdir" | "separatesCommands" | "sharesHostNetwork">]
   twin: [On, null]
   claimPort: [On & { readonly port?: number | undefined }, number]
   /** Input and output follow, and last the exit code. */
   exec: [On & { readonly command: Command }, null]
-  /** Ends one of those five, and is answered once all that it held is gone. */
+  /** Ends a call that holds something, and is answered once all that it held is gone. */
   end: [{ readonly call: number }, null]
   check: [On, null]
   passedLimit: [On, Limit | null]
@@ -59,7 +63,7 @@ export interface Calls {
   has: [{ readonly path: string; readonly isScript: boolean; readonly fingerprint?: string | undefined }, boolean]
   /** A tar archive follows. */
   keep: [{ readonly author: NonNullable<Command["author"]> }, null]
-  prepare: [{ readonly request: SandboxRequest; readonly servers: ReadonlyArray<ReadonlyArray<string>> }, null]
+  prepare: [{ readonly request: ShortRequest; readonly servers: ReadonlyArray<ReadonlyArray<string>> }, null]
 }
 
 export type Call = { [Op in keyof Calls]: { readonly op: Op; readonly id: number } & Calls[Op][0] }[keyof Calls]

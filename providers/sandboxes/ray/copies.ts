@@ -35,7 +35,8 @@ export const fingerprintOf = Effect.fnUntraced(function* (path: string, isScript
   return digestOf(files.map(({ path, bytes, changed }) => [path, bytes, Math.floor(changed / 1000)]))
 })
 
-export interface Shelf {
+/** Where a node keeps copies, and the calls that ask for one and add one. */
+interface Shelf {
   readonly copies: string
   has(file: Calls["has"][0]): Effect.Effect<boolean, Fault>
   keep(author: Author, archive: Stream.Stream<Uint8Array, Fault>): Effect.Effect<unknown, Fault>

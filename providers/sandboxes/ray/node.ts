@@ -5,9 +5,10 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
-import type { FilesRefused } from "../../../core/environment/sandbox.ts"
+import type { FilesRefused, SandboxRequest } from "../../../core/environment/sandbox.ts"
 import { describe, environmentFault, type Fault } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
+import { digestOf } from "../../host/installs.ts"
 import { awake, makeStalls } from "../clusters/stalls.ts"
 import type { RayNode } from "./bridge.ts"
 import { type Answer, type Calls, FRAME, fromAnswer, type Opened, receiveJson, sendBytes, sendJson } from "./calls.ts"
@@ -23,7 +24,8 @@ export const reachNode = Effect.fnUntraced(function* (node: RayNode, opened: Ope
   const name = nameOf(node)
   const sockets = new Set<Socket>()
   const lost = yield* Deferred.make<Fault>()
-  let [count, why] = [0, undefined as Fault | undefined]
+  let count = 0
+  let why: Fault | undefined
   const broken = (error: unknown) => why ?? environmentFault(`The link to ${name} was lost: ${describe(error)}.`)
 
   const cut = (error: unknown) =>
@@ -87,6 +89,14 @@ export const reachNode = Effect.fnUntraced(function* (node: RayNode, opened: Ope
   })
   yield* Effect.forkScoped(Effect.ensuring(listening, cut("it stopped answering")))
 
+  const hiddenLists = new Set<string>()
+  const shorten = Effect.fnUntraced(function* (request: SandboxRequest) {
+    const digest = digestOf(request.hidden)
+    if (!hiddenLists.has(digest)) yield* withoutRefusal(call("hide", { digest, paths: request.hidden }))
+    hiddenLists.add(digest)
+    return { ...request, hidden: digest }
+  })
+
   const copier = makeCopier({
     copies: opened.copies,
     has: (file) => withoutRefusal(call("has", file)),
@@ -97,6 +107,7 @@ export const reachNode = Effect.fnUntraced(function* (node: RayNode, opened: Ope
     call,
     hold,
     stalledMillis,
+    shorten,
     copier,
     lost: Deferred.await(lost),
     isLost: () => why !== undefined,

@@ -10,14 +10,14 @@ import { RaySettings } from "../../../core/run/cluster-settings.ts"
 import { makeRoom } from "../clusters/room.ts"
 import type { ContainerSettings } from "../containers/container-sandboxes.ts"
 import { startJanitor } from "../janitor.ts"
-import { openBridge, type Resources } from "./bridge.ts"
+import { openBridge, type RayNode, type Resources } from "./bridge.ts"
 import { LINK_VERSION } from "./calls.ts"
 import { nameOf, withoutRefusal } from "./node.ts"
 import { makeNodes } from "./nodes.ts"
 import { openOnNode } from "./sandbox.ts"
 import { makeSlots } from "./slots.ts"
 
-export interface ClusterSettings extends ContainerSettings {
+interface ClusterSettings extends ContainerSettings {
   readonly ray?: RaySettings | undefined
 }
 
@@ -98,8 +98,10 @@ export const raySandboxes = Effect.fnUntraced(function* (
   }, onHost)
 
   const prepare: Sandboxes["Service"]["prepare"] = Effect.fnUntraced(function* (request, servers) {
-    const on = ({ id }: { id: string }) =>
-      Effect.flatMap(nodes.reach(id), (node) => withoutRefusal(node.hold("prepare", { request, servers })))
+    const on = Effect.fnUntraced(function* ({ id }: RayNode) {
+      const node = yield* nodes.reach(id)
+      yield* withoutRefusal(node.hold("prepare", { request: yield* node.shorten(request), servers }))
+    })
     yield* Effect.forEach(yield* candidates, on, { concurrency: AT_ONCE })
   })
 

@@ -1,12 +1,11 @@
 /** A sandbox on a node, as the core sees it. */
-import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
-import * as Queue from "effect/Queue"
-import * as Stream from "effect/Stream"
+import * as Result from "effect/Result"
 import type { Process, Sandbox, SandboxRequest, Workplace } from "../../../core/environment/sandbox.ts"
 import type { Fault } from "../../../core/errors.ts"
+import { KILLED, splitOutputs } from "../containers/outputs.ts"
 import { listTree, tarOfTree } from "../containers/trees.ts"
 import { writeOnHost } from "../files.ts"
 import { portsOf } from "../ports.ts"
@@ -15,32 +14,29 @@ import { FRAME } from "./calls.ts"
 import type { Link } from "./link.ts"
 import { type ReachedNode, withoutRefusal } from "./node.ts"
 
-const KILLED = 137
-
 const processOn = Effect.fnUntraced(function* (link: Link, onEnd: (trouble?: Fault) => void) {
-  const out = yield* Queue.bounded<Uint8Array, Cause.Done>(16)
-  const err = yield* Queue.bounded<Uint8Array, Cause.Done>(16)
-  const reading = yield* Effect.gen(function* () {
-    while (true) {
-      const { kind, bytes } = yield* link.receive
-      if (kind === FRAME.json) return yield* Effect.as(Effect.sync(onEnd), Number(bytes.toString()))
-      yield* Queue.offer(kind === FRAME.errors ? err : out, bytes)
-    }
-  }).pipe(
-    Effect.catch((fault) =>
-      Effect.as(
-        Effect.sync(() => onEnd(fault)),
-        KILLED,
-      ),
-    ),
-    Effect.ensuring(Effect.andThen(Queue.end(out), Queue.end(err))),
-    Effect.forkScoped,
+  const { stdout, stderr, reading } = yield* splitOutputs(
+    Effect.fnUntraced(function* (deliver) {
+      while (true) {
+        const frame = yield* Effect.result(link.receive)
+        if (Result.isFailure(frame)) {
+          onEnd(frame.failure)
+          return KILLED
+        }
+        const { kind, bytes } = frame.success
+        if (kind === FRAME.json) {
+          onEnd()
+          return Number(bytes.toString())
+        }
+        yield* deliver(kind === FRAME.errors ? "stderr" : "stdout", bytes)
+      }
+    }),
   )
   return {
     write: (bytes) => link.send(FRAME.bytes, bytes),
     endInput: link.send(FRAME.end),
-    stdout: Stream.fromQueue(out),
-    stderr: Stream.fromQueue(err),
+    stdout,
+    stderr,
     exit: Fiber.join(reading),
   } satisfies Process
 })
@@ -78,7 +74,7 @@ export const openOnNode = Effect.fnUntraced(function* (node: ReachedNode, reques
     return { exec, writeFiles, check }
   }
 
-  const { id: on, value: opened } = yield* withoutRefusal(node.hold("open", { request }))
+  const { id: on, value: opened } = yield* withoutRefusal(node.hold("open", { request: yield* node.shorten(request) }))
   const live = workplaceOn(on)
   const noted = (fault: Fault) => {
     trouble ??= fault

@@ -11,12 +11,21 @@ import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { extract } from "tar"
-import type { Process, Sandbox, Sandboxes, SandboxRequest, Workplace } from "../../../core/environment/sandbox.ts"
+import type { Process, Sandbox, Sandboxes, Workplace } from "../../../core/environment/sandbox.ts"
 import { describe, environmentFault } from "../../../core/errors.ts"
 import { exists } from "../host-paths.ts"
 import { startJanitor } from "../janitor.ts"
 import { scopedFolder } from "../site.ts"
-import { answerOf, type Call, FRAME, type Opened, receiveBytes, receiveJson, sendJson } from "./calls.ts"
+import {
+  answerOf,
+  type Call,
+  FRAME,
+  type Opened,
+  receiveBytes,
+  receiveJson,
+  type ShortRequest,
+  sendJson,
+} from "./calls.ts"
 import { copiesFor, fingerprintOf } from "./copies.ts"
 import { type Link, newKey, openLink } from "./link.ts"
 
@@ -71,6 +80,7 @@ export const serveSandboxes = Effect.fnUntraced(function* (
     { readonly place: Workplace; readonly sandbox?: Sandbox; readonly scope: Scope.Scope }
   >()
   const calls = new Map<number, Fiber.Fiber<unknown, unknown>>()
+  const hiddenLists = new Map<string, ReadonlyArray<string>>()
   const lost = environmentFault("The sandbox was lost.")
   const placeOf = (on: number) =>
     Effect.suspend(() => Effect.fromNullishOr(places.get(on)).pipe(Effect.mapError(() => lost)))
@@ -88,13 +98,16 @@ export const serveSandboxes = Effect.fnUntraced(function* (
     places.set(id, { place, scope, ...(sandbox && { sandbox }) })
   })
 
-  const asHere = Effect.fnUntraced(function* (request: SandboxRequest) {
+  /** What is hidden is hidden among the copies too. */
+  const asHere = Effect.fnUntraced(function* (request: ShortRequest) {
+    const hidden = hiddenLists.get(request.hidden)
+    if (!hidden) return yield* environmentFault("it was not told which paths to hide.")
     const absent = request.mounts?.map((path) => resolve(request.folder, path)).find((path) => !exists(path))
     if (absent) return yield* environmentFault(`sandbox.mounts: this node has no ${absent}.`)
-    const copied = request.hidden.flatMap((path) =>
+    const copied = hidden.flatMap((path) =>
       (["server", "task"] as const).map((author) => join(copiesFor(copies, author), resolve(request.folder, path))),
     )
-    return { ...request, hidden: [...request.hidden, ...copied] }
+    return { ...request, hidden: [...hidden, ...copied] }
   })
 
   const listen = (link: Link) =>
@@ -103,7 +116,7 @@ export const serveSandboxes = Effect.fnUntraced(function* (
       Effect.suspend(() => sendJson(link, takeNotices())),
     ).pipe(Effect.forever, Effect.ensuring(Deferred.succeed(ended, undefined)))
 
-  /** Gives the answer, and what the call goes on to do. */
+  /** Gives the answer, and what the call goes on to do: by default, hold what it made until its caller hangs up. */
   const begin = Effect.fnUntraced(function* (call: Call, link: Link) {
     const done = (value: unknown = null, after: Effect.Effect<unknown, unknown> = link.receive) => ({
       value,
@@ -112,16 +125,18 @@ export const serveSandboxes = Effect.fnUntraced(function* (
     switch (call.op) {
       case "pulse":
         return done(null, listen(link))
+      case "hide":
+        hiddenLists.set(call.digest, call.paths)
+        return done()
       case "open": {
         const sandbox = yield* sandboxes.open(yield* asHere(call.request))
         const { workdir, separatesCommands, sharesHostNetwork } = sandbox
-        return yield* Effect.as(
-          offer(call.id, sandbox, sandbox),
-          done({ workdir, separatesCommands, sharesHostNetwork }),
-        )
+        yield* offer(call.id, sandbox, sandbox)
+        return done({ workdir, separatesCommands, sharesHostNetwork })
       }
       case "twin":
-        return yield* Effect.as(offer(call.id, yield* (yield* sandboxOf(call.on)).twin), done())
+        yield* offer(call.id, yield* (yield* sandboxOf(call.on)).twin)
+        return done()
       case "claimPort":
         return done(yield* (yield* sandboxOf(call.on)).claimPort(call.port))
       case "exec":

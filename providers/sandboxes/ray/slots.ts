@@ -11,6 +11,7 @@ import { makeChanges } from "../clusters/changes.ts"
 import type { Bridge, Resources } from "./bridge.ts"
 
 interface Slot {
+  /** Its resources, as a key. */
   readonly shape: string
   readonly scope: Scope.Closeable
   readonly asked: number
@@ -20,12 +21,15 @@ interface Slot {
   node?: string
   /** When someone last held it or waited for it. */
   wanted: number
+  /** It is to go back to Ray, whoever waits. */
+  isSpent?: boolean
 }
 
 interface Waiter {
   readonly shape: string
   readonly resources: Resources
-  got?: Slot | Fault
+  slot?: Slot
+  fault?: Fault
 }
 
 const IDLE_MILLIS = 1500
@@ -51,31 +55,25 @@ export const makeSlots = Effect.fnUntraced(function* (bridge: Bridge, avoided: (
       onSuccess: (node) => Effect.sync(() => Object.assign(slot, { node })),
       onFailure: (fault) =>
         Effect.sync(() => {
-          for (const waiter of waiters) if (waiter.shape === shape && waiters.delete(waiter)) waiter.got = fault
-          slot.wanted = 0
+          for (const waiter of waiters) if (waiter.shape === shape && waiters.delete(waiter)) waiter.fault = fault
+          slot.isSpent = true
         }),
     })
-    yield* Effect.forkIn(
-      Effect.andThen(
-        granted,
-        Effect.forkIn(
-          Effect.suspend(() => settle),
-          life,
-        ),
-      ),
-      slot.scope,
-    )
+    // In a fiber of its own, since settling may close this slot's scope.
+    const settling = Effect.suspend(() => Effect.forkIn(settle, life))
+    yield* Effect.forkIn(Effect.andThen(granted, settling), slot.scope)
   })
 
   /** Serves the waiters in order, has a request out for each of the rest, and gives back what nobody wants. */
   const settle: Effect.Effect<void> = Effect.suspend(() => {
     const [now, avoid] = [Date.now(), avoided()]
-    const isStale = ({ node, avoids, wanted }: Slot) =>
-      wanted === 0 || (node === undefined ? avoids !== avoid.join() : avoid.includes(node))
+    const isStale = ({ node, avoids, isSpent }: Slot) =>
+      isSpent || (node === undefined ? avoids !== avoid.join() : avoid.includes(node))
     const usable = Map.groupBy(
       [...open].filter((slot) => !isStale(slot)),
       ({ shape }) => shape,
     )
+    // Taken from the end: first those that are granted, and of them the oldest.
     for (const slots of usable.values())
       slots.sort((a, b) => Number(a.node !== undefined) - Number(b.node !== undefined) || b.asked - a.asked)
     const unserved: Array<Waiter> = []
@@ -83,7 +81,7 @@ export const makeSlots = Effect.fnUntraced(function* (bridge: Bridge, avoided: (
       const slot = usable.get(waiter.shape)?.pop()
       if (!slot) unserved.push(waiter)
       else if (slot.node === undefined) slot.wanted = now
-      else if (open.delete(slot) && waiters.delete(waiter)) waiter.got = slot
+      else if (open.delete(slot) && waiters.delete(waiter)) waiter.slot = slot
     }
     const unwanted = [...open].filter((slot) => isStale(slot) || now - slot.wanted > IDLE_MILLIS)
     const asking = Effect.forEach(unserved, request, { discard: true })
@@ -95,7 +93,7 @@ export const makeSlots = Effect.fnUntraced(function* (bridge: Bridge, avoided: (
     Effect.suspend(() => {
       const [next] = waiters
       const staysOurs = (!next || next.shape === slot.shape) && Date.now() - slot.asked < OLDEST_MILLIS
-      open.add(Object.assign(slot, { wanted: staysOurs ? Date.now() : 0 }))
+      open.add(Object.assign(slot, { wanted: Date.now(), isSpent: !staysOurs }))
       return settle
     })
 
@@ -104,18 +102,12 @@ export const makeSlots = Effect.fnUntraced(function* (bridge: Bridge, avoided: (
     const waiter: Waiter = { shape: JSON.stringify(resources), resources }
     yield* Effect.acquireRelease(
       Effect.sync(() => waiters.add(waiter)),
-      () =>
-        Effect.suspend(() =>
-          waiters.delete(waiter) || !waiter.got || "_tag" in waiter.got ? Effect.void : giveUp(waiter.got),
-        ),
+      () => Effect.suspend(() => (waiters.delete(waiter) || !waiter.slot ? Effect.void : giveUp(waiter.slot))),
     )
     yield* settle
     const tell = Effect.andThen(Effect.delay(Effect.sync(onFull), FULL_AFTER), Effect.never)
-    yield* Effect.raceFirst(
-      changes.until(() => waiter.got !== undefined),
-      tell,
-    )
-    const { got } = waiter
-    return got && "_tag" in got ? yield* got : (got?.node ?? "")
+    const isServed = () => !waiters.has(waiter)
+    yield* Effect.raceFirst(changes.until(isServed), tell)
+    return waiter.fault ? yield* waiter.fault : (waiter.slot?.node ?? "")
   })
 })

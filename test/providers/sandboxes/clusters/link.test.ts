@@ -63,3 +63,24 @@ it("shows a listener no secret, and does nothing for a call that is sent again",
       yield* sandbox.check
     }),
   ))
+
+it("is told once of the paths to hide, and hides them from each sandbox", () =>
+  onPlatform(
+    Effect.gen(function* () {
+      const [real, asked, folder] = [yield* processSandboxes, [], folderWith()]
+      const open = (request) => asked.push(request.hidden) && real.open(request)
+      const { opened } = yield* serveSandboxes({ ...real, open }, NODE.address, () => [])
+      const { port, sent } = yield* Effect.promise(() => tap(opened.port))
+      const node = yield* reachNode(NODE, { ...opened, port })
+      const many = Array.from({ length: 5000 }, (_, row) => `/answers/of/row/${row}`)
+
+      for (const hidden of [many, ["/another"], many, many]) yield* openOnNode(node, { folder, hidden }, folder)
+      expect(Buffer.concat(sent()).length).toBeLessThan(1.2 * JSON.stringify(many).length)
+      expect(asked.map((hidden) => hidden.filter((path) => !path.startsWith(opened.copies)))).toEqual([
+        many,
+        ["/another"],
+        many,
+        many,
+      ])
+    }),
+  ))
