@@ -1,6 +1,6 @@
 /** What Tiltyard needs to know of a trainer that runs as a program of its own, and calls the rollout service. */
 import type * as Effect from "effect/Effect"
-import type { BadInput } from "../../core/errors.ts"
+import { BadInput } from "../../core/errors.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import type { Task } from "../../core/task/task.ts"
 
@@ -34,6 +34,13 @@ export interface Launch {
 
 /** It starts and writes nothing. */
 export type OutsideTrainer = (launching: Launching) => Effect.Effect<Launch, BadInput>
+
+/** For a trainer that saves nothing when it is stopped. */
+export const CHECKPOINT_EVERY = 10
+
+export const refuse = (message: string) => new BadInput({ message })
+
+export const jsonLines = (rows: ReadonlyArray<object>): string => rows.map((row) => `${JSON.stringify(row)}\n`).join("")
 
 /** A trainer has one limit on a response for all rows. */
 export const longestResponse = ({ training, heldOut }: Launching): number =>

@@ -1,16 +1,22 @@
 /** slime's own `train.py` or `train_async.py`, through `tiltyard.adapters.slime_main`. Of a flag given twice, the last counts. */
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import { BadInput } from "../../core/errors.ts"
+import { isLoopback } from "../../core/http/guard.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import { whatNeedsGroup } from "../../core/task/scoring.ts"
 import type { Task } from "../../core/task/task.ts"
 import { flagValue } from "./flags.ts"
-import { enoughForAStep, type Launching, longestResponse, type OutsideTrainer } from "./launch.ts"
+import {
+  CHECKPOINT_EVERY,
+  enoughForAStep,
+  jsonLines,
+  type Launching,
+  longestResponse,
+  type OutsideTrainer,
+  refuse,
+} from "./launch.ts"
 
 type Flags = Record<string, string | number | boolean | ReadonlyArray<string>>
-
-const CHECKPOINT_EVERY = 10
 
 /** slime's own rewards would replace ours, or need what the adapter does not pass on. */
 const REFUSED = ["--group-rm", "--reward-key", "--use-rollout-routing-replay"]
@@ -28,7 +34,6 @@ function splitsGroups({ overrides, settings }: Launching): string | undefined {
 export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   const { settings, model, heldOut, folder, resumes, overrides } = launching
   const { steps, groups, groupSize, miniBatches, placement, maxStaleness } = settings
-  const refuse = (message: string) => new BadInput({ message })
   if (settings.engineUrl || !["local", "sglang"].includes(settings.engine)) {
     return yield* refuse("--engine: slime samples with SGLang servers that it starts itself.")
   }
@@ -98,9 +103,7 @@ export const slime: OutsideTrainer = Effect.fnUntraced(function* (launching) {
 
 /** The prompt is a list of messages because slime demands one for a vision model. It never reaches the model. */
 const rowsOf = (tasks: ReadonlyArray<Task>) =>
-  tasks
-    .map(({ id }) => `${JSON.stringify({ input: [{ role: "user", content: id }], metadata: { task: id } })}\n`)
-    .join("")
+  jsonLines(tasks.map(({ id }) => ({ input: [{ role: "user", content: id }], metadata: { task: id } })))
 
 /** The default rate is LoRA's unless loraRank is 0, and slime trains the weights themselves. */
 const FULL_RATE = 2e-6
@@ -145,7 +148,7 @@ function caveatsOf({ settings, given, heldOut, overrides }: Launching, overlaps:
       !has("--rollout-external-engine-addrs") &&
       "Under async, slime needs --rollout-num-gpus after `--`.",
     nodes > 1 &&
-      ["127.0.0.1", "localhost", "::1"].includes(host) &&
+      isLoopback(host) &&
       "Ray may start slime's rollout on another node, which reaches Tiltyard only with --host.",
     ignored.length > 0 &&
       `slime trains all weights in full, and ignores ${ignored.join(" and ")}. Check the learning rate.`,

@@ -1,19 +1,16 @@
 /** TRL's `GRPOTrainer`, through `tiltyard.adapters.trl_main`. Our settings are defaults, so any flag of TRL's wins. */
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import { BadInput } from "../../core/errors.ts"
 import { deriveSeed, epochs } from "../../core/random.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import { flagValue, withoutFlag } from "./flags.ts"
-import { type Launching, longestResponse, type OutsideTrainer } from "./launch.ts"
+import { CHECKPOINT_EVERY, type Launching, longestResponse, type OutsideTrainer, refuse } from "./launch.ts"
 
 const LOSS_TYPES = { "token-mean": "dapo", "seq-mean-token-mean": "grpo", "seq-mean-token-sum-norm": "dr_grpo" }
-const CHECKPOINT_EVERY = 10
 
 export const trl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
   const { settings, model, training, heldOut, folder, resumes, overrides } = launching
   const { engine, steps, groups, groupSize, miniBatches, evaluateEvery, checkpointEvery = CHECKPOINT_EVERY } = settings
-  const refuse = (message: string) => new BadInput({ message })
   if (steps === 0) return yield* refuse("TRL cannot take 0 steps. To score without training, use `tiltyard eval`.")
   if (!["local", "vllm"].includes(engine)) {
     return yield* refuse(`--engine: TRL samples with its own model (local) or with vllm, not with ${engine}.`)
@@ -71,16 +68,9 @@ export const trl: OutsideTrainer = Effect.fnUntraced(function* (launching) {
     ...learning(settings),
   }
 
+  const ownConfig = accelerate ? ["--config_file", accelerate] : []
   const launcher =
-    count === undefined
-      ? []
-      : [
-          "-m",
-          "accelerate.commands.launch",
-          "--num_processes",
-          count,
-          ...(accelerate ? ["--config_file", accelerate] : []),
-        ]
+    count === undefined ? [] : ["-m", "accelerate.commands.launch", "--num_processes", count, ...ownConfig]
   const rest = withoutFlag(withoutFlag(overrides, "--num_processes"), "--config_file")
   return {
     files: { [tasksFile]: JSON.stringify(tasks), [configFile]: `${JSON.stringify(config, null, 2)}\n` },

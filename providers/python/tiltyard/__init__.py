@@ -1,1 +1,1 @@
-"""The parts of Tiltyard that must touch PyTorch."""
+"""Tiltyard's Python: the local engine, the trainers' adapters and their client, and what tools and rewards run."""

@@ -4,7 +4,7 @@ import { sum } from "../../../core/sum.ts"
 import { MOST_LOGPROB_GAP } from "../../../core/training/update.ts"
 
 /** The server's greedy tokens, and each side's log-probabilities of them. */
-export interface Probe {
+interface Probe {
   readonly ids: ReadonlyArray<number>
   readonly server: ReadonlyArray<number>
   readonly trainer: ReadonlyArray<number>
