@@ -15,7 +15,12 @@ export interface Benchmark {
 export const BENCHMARKS: Readonly<Record<string, Benchmark>> = {
   race: { measures: "Episodes a second, beside other rollout engines", minutes: 30, sections: ["race"] },
   capacity: { measures: "What one process holds, and how its costs grow", minutes: 10, sections: ["capacity"] },
-  trainer: { measures: "The local trainer, beside TRL's", minutes: 15, sections: ["trainer"] },
+  trainer: {
+    measures: "The local trainer, beside TRL's",
+    minutes: 15,
+    sections: ["trainer"],
+    usage: "[GROUPS [STEPS]]",
+  },
   scheduler: {
     measures: "The rollout's own sizing and `async`, in simulation",
     minutes: 25,
