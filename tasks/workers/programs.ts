@@ -1,4 +1,8 @@
-/** Our Python programs. Each travels whole in its command line, so that an image needs nothing of ours. */
+/**
+ * Our Python programs. Each travels whole in its command line, so that an image needs nothing of ours. Its modules are
+ * joined into one text, which also leaves none for the agent's code to import. So they import each other only as
+ * `from tiltyard.… import name`, and no two give a name different meanings.
+ */
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import * as z from "zod"
@@ -11,26 +15,29 @@ export const Interpreter = z.string().min(1).default("python3")
 export const moduleSource = (module: string): string =>
   readFileSync(join(pythonPackage, `${module.replaceAll(".", "/")}.py`), "utf8")
 
-/** The one way in which a program's modules import each other. */
-const OWN_IMPORT = /^from (tiltyard[\w.]+) import /gm
+const OWN_IMPORT = /^from (tiltyard[\w.]+) import (?:\([^)]*\)|.*)$/gm
+const FUTURE = "from __future__ import annotations"
 
-/** The sources of a module and of all that it imports, each after those that it needs. */
-function withImports(module: string, sources = new Map<string, string>()): Map<string, string> {
-  if (sources.has(module)) return sources
+/** The work folder's modules are the agent's. */
+const PRELUDE = `${FUTURE}
+import sys
+if "" in sys.path:
+    sys.path.remove("")`
+
+/** The texts of a module and of all that it imports, each after those that it needs. */
+function withImports(module: string, texts = new Map<string, string>()): Map<string, string> {
+  if (texts.has(module)) return texts
   const source = moduleSource(module)
-  for (const [, imported = ""] of source.matchAll(OWN_IMPORT)) withImports(imported, sources)
-  return sources.set(module, source)
+  for (const [, imported = ""] of source.matchAll(OWN_IMPORT)) withImports(imported, texts)
+  return texts.set(module, source.replace(OWN_IMPORT, "").replace(FUTURE, ""))
 }
 
-const known = new Map<string, ReadonlyArray<string>>()
+const programs = new Map<string, string>()
 
-/** The words after `python` that run a module's `main`, by `loader.py`. Each module may have 32,000 characters. */
-export function programWords(module: string): ReadonlyArray<string> {
-  let words = known.get(module)
-  if (!words) {
-    const sources = withImports(module)
-    words = ["-c", moduleSource("tiltyard.tools.loader"), [...sources.keys()].join(" "), ...sources.values()]
-    known.set(module, words)
-  }
-  return words
+/** The words after `python` that run a module's `main`. A sandbox takes a word of up to 32,000 characters. */
+export function programWords(module: string): [string, string] {
+  const program =
+    programs.get(module) ?? [`# ${module}`, PRELUDE, ...withImports(module).values(), "sys.exit(main())\n"].join("\n")
+  programs.set(module, program)
+  return ["-c", program]
 }

@@ -24,6 +24,7 @@ class Plain:
     """IPython's `Out`, `_`, `display`, `!command`, top-level `await` and tracebacks, on the standard library."""
 
     def __init__(self) -> None:
+        # Our own module stays alive in its functions.
         sys.modules["__main__"] = main = types.ModuleType("__main__")
         self.names = vars(main)
         self.count = 0

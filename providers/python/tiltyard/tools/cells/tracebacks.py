@@ -6,8 +6,8 @@ import linecache
 import traceback
 import types
 
-#: How the names of files begin: a cell's, and those that the loader gives our own modules.
-CELL, OURS = "<cell-", "<tiltyard."
+#: How the name of a cell's file begins.
+CELL = "<cell-"
 
 
 def describe_frame(frame: types.FrameType, number: int) -> str:
@@ -36,8 +36,8 @@ def describe_error(error: BaseException, depth: int = 0) -> str:
         else "During handling of the above exception, another exception occurred:"
     )
     start = f"{describe_error(cause, depth + 1)}\n\n{link}\n\n" if cause and depth < 8 else "-" * 75 + "\n"
-    walked = traceback.walk_tb(error.__traceback__)
-    frames = [(frame, number) for frame, number in walked if not frame.f_code.co_filename.startswith(OURS)]
+    # Without our own, which all have these globals once the modules are joined.
+    frames = [each for each in traceback.walk_tb(error.__traceback__) if each[0].f_globals is not globals()]
     shown = [describe_frame(*each) for each in (frames if len(frames) <= 20 else frames[:10] + frames[-10:])]
     if len(frames) > 20:
         shown.insert(10, f"    [... skipping {len(frames) - 20} frames]\n")
