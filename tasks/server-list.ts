@@ -25,10 +25,10 @@ const UniverseEntry = z.object({
 const OURS = ["PORT", "workdir", "taskdir"]
 
 /** MCP-Universe writes a variable as a task writes a row's field. */
-function withVariables(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(withVariables)
+function respellVariables(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(respellVariables)
   if (Predicate.isObject(value))
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withVariables(item)]))
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, respellVariables(item)]))
   if (typeof value !== "string") return value
   return value.replace(/\{\{ *(\w+) *\}\}/g, (whole, name: string) => (OURS.includes(name) ? whole : `\${${name}}`))
 }
@@ -71,7 +71,7 @@ export const readServerList = Effect.fnUntraced(function* (file: string): Effect
       new BadInput({ message: explain(problemsOf(issues, [...inside, name]), locate) })
     const universe = ["stdio", "sse", "http_url"].some((key) => key in written) && UniverseEntry.safeParse(written)
     if (universe && !universe.success) return yield* refuse(universe.error)
-    const entry = Object(withVariables(universe ? fromUniverse(universe.data) : written))
+    const entry = Object(respellVariables(universe ? fromUniverse(universe.data) : written))
     if (entry.disabled === true) continue
     if (entry.url && !entry.command) entry.shared = true
     const { parsed, problems } = fillServer(name, entry, ANYWHERE)

@@ -20,7 +20,7 @@ import type { Args } from "../tools/files/tool-file.ts"
 import { loadPython, PythonOptions } from "./python-file.ts"
 
 /** Gives the names of the variables that this episode's functions have set. */
-export type Chore = (args: Args, context: TaskContext) => Promise<ReadonlyArray<string>>
+type Chore = (args: Args, context: TaskContext) => Promise<ReadonlyArray<string>>
 
 export interface Supplied extends Vocabulary {
   readonly prepares: Readonly<Record<string, Chore>>

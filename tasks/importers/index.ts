@@ -3,11 +3,14 @@ import type * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { BadInput } from "../../core/errors.ts"
 import type { Locate } from "../../core/problems.ts"
+import type { Settings } from "../../core/run/settings.ts"
 import type { Row } from "../../core/task/functions.ts"
-import type { Given } from "../load.ts"
 import type { RowFormat } from "../rows/row-format.ts"
 import { mcpUniverse } from "./mcp-universe/index.ts"
 import { verlDataset } from "./verl/dataset.ts"
+
+/** What a run's settings say about its tasks. Their paths are relative to the current folder. */
+export type Given = Partial<Pick<Settings, "dataset" | "heldOut" | "servers">>
 
 export interface Found {
   /** As the user gave it. For rows it may be a pattern, or an `hf://` address. */

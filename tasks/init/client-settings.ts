@@ -24,7 +24,7 @@ const Input = z.object({
 
 export type Input = z.output<typeof Input>
 
-export interface ClientSettings {
+interface ClientSettings {
   readonly servers: ReadonlyArray<Written>
   readonly inputs: ReadonlyArray<Input>
 }

@@ -1,10 +1,10 @@
 /** Reference servers whose state is known to lie outside the work folder, and how it is moved there. */
-export interface Launch {
+interface Launch {
   readonly args: ReadonlyArray<string>
   readonly env: Readonly<Record<string, string>>
 }
 
-export interface Moved extends Launch {
+interface Moved extends Launch {
   readonly note: string
 }
 

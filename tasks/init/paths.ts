@@ -3,7 +3,7 @@ import { homedir } from "node:os"
 import { dirname, isAbsolute, relative, resolve } from "node:path"
 import { exists, isFolder, isWithin, SCRIPT } from "../../providers/sandboxes/host-paths.ts"
 
-export interface Folders {
+interface Folders {
   /** Where the client starts the server. */
   readonly start: string
   readonly task: string

@@ -3,7 +3,7 @@ import { SECRET_NAME } from "../../core/task/secrets.ts"
 import { exists } from "../../providers/sandboxes/host-paths.ts"
 
 /** Gives what is to stand in a secret's place. */
-export type Hide = (secret: string, name: string | undefined) => string
+type Hide = (secret: string, name: string | undefined) => string
 
 const MORE_NAMES =
   /(^|[_-])(pat|pwd?|(db|pg)?pass|passphrase|sig|signature|webhook|jwt|bearer|mnemonic)($|[_-])|(session(_?id|_string)?|seed_phrase|access_code)$/i

@@ -6,7 +6,7 @@ import type { Entry } from "./entry.ts"
 
 export const SCHEMA_FILE = "tiltyard.schema.json"
 
-export interface Draft {
+interface Draft {
   readonly name: string
   readonly servers: ReadonlyArray<Entry>
   /** Those that did not start. */

@@ -31,7 +31,7 @@ export const recipeNames = ["quickstart", ...Object.keys(domains)]
 
 export const rowFormats: typeof domains = { ...domains, verl: verlRows() }
 
-export interface Recipe {
+interface Recipe {
   readonly task: string
   /** Later ones win. */
   readonly settings: ReadonlyArray<string>

@@ -2,7 +2,6 @@
  * `database`: judges the final state of an SQLite file in the work folder. Every check is first tried on the untouched
  * file, where a failure is a fault. So whatever fails afterwards is the agent's doing.
  */
-
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"

@@ -31,8 +31,6 @@ const marksOf = (how: Exclude<Extract, string>) =>
 /** Inside the last `<tag>` that is closed. */
 export const lastTagged = (text: string, tag: string): string | undefined => lastBetween(text, marksOf({ tag }))
 
-export { lastBoxed }
-
 export const extractFrom = (answer: string, how: Extract): string | undefined =>
   (how === "whole" ? answer : how === "boxed" ? lastBoxed(answer) : lastBetween(answer, marksOf(how)))?.trim()
 

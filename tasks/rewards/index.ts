@@ -10,16 +10,4 @@ import { tests } from "./tests/tests.ts"
 import { tool } from "./tool.ts"
 import { managers } from "./verltool/index.ts"
 
-export const evaluatorKinds = [
-  judge,
-  match,
-  chain,
-  sql,
-  database,
-  tool,
-  suite,
-  math,
-  tests,
-  ...managers,
-  //
-] as const
+export const evaluatorKinds = [judge, match, chain, sql, database, tool, suite, math, tests, ...managers] as const

@@ -5,6 +5,7 @@ import { closedObject } from "../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../core/task/evaluators/evaluator.ts"
 import { Text } from "../../core/task/fields.ts"
 import { Extract, extractFrom, nothingIn } from "./extract.ts"
+import { mismatch, RIGHT } from "./verdicts.ts"
 
 export const oneOrMore = <Input>(one: z.ZodType<string, Input>) =>
   z.union([one.transform((text) => [text]), z.array(one).min(1)], {
@@ -49,11 +50,7 @@ export const match = closedObject({
         if (given === undefined) return nothingIn(extract)
         const scores = equals.map((each) => (compare === "f1" ? wordF1(given, each) : Number(matches(given, each))))
         const score = Math.max(...scores)
-        const expected = equals.map((each) => JSON.stringify(each)).join(" or ")
-        return {
-          score,
-          reason: score === 1 ? "the answer is right" : `expected ${expected}, got ${JSON.stringify(given)}`,
-        }
+        return score === 1 ? RIGHT : { score, reason: mismatch(equals, given) }
       }),
   }),
 )

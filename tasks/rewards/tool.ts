@@ -4,11 +4,11 @@ import * as Predicate from "effect/Predicate"
 import * as z from "zod"
 import { callTool } from "../../core/environment/lease.ts"
 import { parseExactly } from "../../core/episode/tool-calls.ts"
-import { Fault } from "../../core/errors.ts"
 import { closedObject } from "../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../core/task/evaluators/evaluator.ts"
 import { Arguments } from "../../core/task/fields.ts"
 import { attempt } from "../../providers/sandboxes/host-paths.ts"
+import { asEvaluatorFault } from "./verdicts.ts"
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?$/i
 
@@ -66,7 +66,6 @@ export const tool = closedObject({
   })
   .transform(({ tool, arguments: args, path, equals, contains, ...common }): Evaluator => {
     const wanted = equals === undefined ? contains : equals
-    const fault = ({ message }: Fault) => new Fault({ by: "evaluator", message })
 
     function compare(text: string) {
       const isText = path === undefined && typeof wanted === "string"
@@ -84,13 +83,13 @@ export const tool = closedObject({
 
     return {
       ...common,
-      beforeAgent: (lease) => Effect.asVoid(Effect.mapError(lease.findTool(tool), fault)),
+      beforeAgent: (lease) => Effect.asVoid(Effect.mapError(lease.findTool(tool), asEvaluatorFault)),
       judge: ({ lease }) =>
         callTool(lease, tool, args).pipe(
           Effect.map(({ text, isError }) =>
             isError ? { score: 0, reason: `${tool} failed: ${text}` } : compare(text),
           ),
-          Effect.mapError(fault),
+          Effect.mapError(asEvaluatorFault),
         ),
     }
   })

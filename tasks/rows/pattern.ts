@@ -1,6 +1,6 @@
 /** `*` stands for any part of a name, and `**` for any folders. Neither takes in a name that starts with a dot. */
 
-export interface Pattern {
+interface Pattern {
   /** What lies before the first name with a star. */
   readonly folder: string
   /** Whether it reaches into folders below that one. */

@@ -6,7 +6,7 @@ import { jsonRows } from "./json.ts"
 import { refusal } from "./limits.ts"
 import { peek, textOf } from "./text.ts"
 
-export interface ReadOptions {
+interface ReadOptions {
   /** What messages call the file; by default, its path. */
   readonly name?: string
   /** Columns that the reader looks for, which tell a table's header from a title above it. */

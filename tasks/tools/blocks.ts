@@ -34,7 +34,7 @@ export function stripEnd(text: string): string {
 
 export const stripStart = (text: string): string => text.replace(/^[ \n]+/, "")
 
-export interface Wrapping {
+interface Wrapping {
   /** The tags around code and around output, without their brackets. */
   readonly code: string
   readonly output: string

@@ -39,7 +39,7 @@ export interface Outcome<Reply> {
   readonly after: string
 }
 
-export interface Resident<Request, Reply> {
+interface Resident<Request, Reply> {
   /** Such as "The shell". */
   readonly name: string
   /** Says what is gone with it. */

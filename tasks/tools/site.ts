@@ -31,7 +31,7 @@ export function problemsWithSite({ site }: WithSite, folder: string): Array<Prob
   return holdsTask ? refuse("holds the task itself, whose answers the agent could then read.") : []
 }
 
-export interface SiteReply {
+interface SiteReply {
   readonly status: number
   readonly headers: Readonly<Record<string, string>>
   readonly bytes: Buffer

@@ -18,3 +18,7 @@ export function fixed(value: number, digits: number): string {
   const exact = value.toFixed(digits + 60)
   return /[02468]50{59}$/.test(exact) ? exact.slice(0, -60) : value.toFixed(digits)
 }
+
+/** JSON as `json.dumps` writes it by default, in ASCII alone. */
+export const inAscii = (json: string): string =>
+  json.replace(/[\x7f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)

@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import { parseExactly } from "../../../core/episode/tool-calls.ts"
 import { parseSteps } from "../../rewards/chain/steps.ts"
 
-export interface Call {
+interface Call {
   readonly args: Readonly<Record<string, unknown>>
   readonly reply: unknown
 }

@@ -10,12 +10,13 @@ import { Computed, type Filled, fill } from "../../../core/task/template.ts"
 import type { Supplied } from "../../functions/operators.ts"
 import { chain } from "../../rewards/chain/chain.ts"
 import { ANYWHERE, type ServerList, variablesSet } from "../../server-list.ts"
+import { inAscii } from "../../tools/text.ts"
 import { hooksOf, problemsWithHooks } from "./hooks.ts"
 import { problemsWithPermissions } from "./permissions.ts"
 import { type Agent, UniverseTask } from "./shapes.ts"
 import { withVariables } from "./variables.ts"
 
-export interface Setting {
+interface Setting {
   readonly agent: Agent
   readonly list: ServerList | undefined
   /** The servers that may use the network. Missing until the user has said. */
@@ -62,11 +63,7 @@ function serversOf(task: UniverseTask, agent: Agent) {
 }
 
 /** `json.dumps(value, indent=2)`. */
-const indented = (value: unknown) =>
-  JSON.stringify(value, null, 2).replace(
-    /[\x7f-\uffff]/g,
-    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  )
+const indented = (value: unknown) => inAscii(JSON.stringify(value, null, 2))
 
 /** The `instruction` of an RL dataset is no template there either. */
 function promptOf({ instruction, question, output_format: format }: UniverseTask, into: Omit<Filled, "value">): string {

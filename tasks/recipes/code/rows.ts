@@ -1,8 +1,8 @@
 /** Programming problems with tests: AceCode, HumanEval, TACO, DeepCoder, and VerlTool's rows of them. */
 import * as z from "zod"
 import { Text } from "../../../core/task/fields.ts"
+import { testsNothing } from "../../rewards/tests/hidden-tests.ts"
 import { lastProgram } from "../../rewards/tests/program.ts"
-import { testsNothing } from "../../rewards/tests/suite.ts"
 import { type RowFormat, readAs } from "../../rows/row-format.ts"
 
 /** JSON text is handed on as it is, so that its numbers keep their digits. */

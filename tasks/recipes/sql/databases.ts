@@ -1,10 +1,9 @@
 /** Where the public datasets keep the database of a `db_id`, and its schema. */
-
 import { spawnSync } from "node:child_process"
 import { join, resolve } from "node:path"
 import * as z from "zod"
 import { staysInside } from "../../../core/task/fields.ts"
-import { isFile } from "../../tools/sql/query.ts"
+import { isFile } from "../../tools/sql/databases.ts"
 import { workerWords } from "../../tools/sql/workers.ts"
 
 /** Beside the rows of Spider, BIRD and sql-eval. */

@@ -4,7 +4,7 @@ import * as z from "zod"
 import { Text } from "../../../core/task/fields.ts"
 import { statementsIn } from "../../rewards/sql/clauses.ts"
 import { type RowFormat, readAs } from "../../rows/row-format.ts"
-import { isFile } from "../../tools/sql/query.ts"
+import { isFile } from "../../tools/sql/databases.ts"
 import { findDatabase, schemaOf } from "./databases.ts"
 
 const Maybe = Text.nullish()

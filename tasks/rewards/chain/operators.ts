@@ -14,7 +14,7 @@ export interface Reference {
   readonly op_args: unknown
 }
 
-export interface Test extends Pick<Evaluator, "secrets" | "check"> {
+interface Test extends Pick<Evaluator, "secrets" | "check"> {
   test(leaf: Leaf, work: Work): Effect.Effect<Judgement, Fault | Threw>
 }
 

@@ -18,7 +18,7 @@ export type Tree = Leaf | Array<Tree>
 
 export type ChainFunction = (input: Tree, args: ReadonlyArray<string>, work: Work) => Effect.Effect<Tree, Fault | Threw>
 
-export interface Step {
+interface Step {
   readonly name: string
   readonly args: ReadonlyArray<string>
 }

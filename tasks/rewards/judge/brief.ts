@@ -2,12 +2,12 @@
 import * as z from "zod"
 import type { Judgement } from "../../../core/task/evaluators/evaluator.ts"
 
-export interface Criterion {
+interface Criterion {
   readonly criterion: string
   readonly weight: number
 }
 
-export interface Standard {
+interface Standard {
   readonly question: string
   readonly equals?: ReadonlyArray<string> | undefined
   readonly rubric?: ReadonlyArray<Criterion> | undefined

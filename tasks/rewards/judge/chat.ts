@@ -4,7 +4,7 @@ import * as z from "zod"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import type { Judgement } from "../../../core/task/evaluators/evaluator.ts"
 import { Setback } from "../../tools/services/line.ts"
-import { type Answer, type Ask, parseJson } from "../../tools/services/service.ts"
+import { type Answer, type Ask, jsonOrNothing } from "../../tools/services/service.ts"
 import type { Address } from "./address.ts"
 import type { Brief } from "./brief.ts"
 
@@ -43,7 +43,7 @@ const Completion = z.object({
 function verdictIn(content: string): unknown {
   const said = content.split("</think>").at(-1)?.trim() ?? ""
   const isFenced = said.startsWith("```") && said.endsWith("```")
-  return parseJson(content) ?? parseJson(isFenced ? said.slice(3, -3).replace(/^json/i, "") : said)
+  return jsonOrNothing(content) ?? jsonOrNothing(isFenced ? said.slice(3, -3).replace(/^json/i, "") : said)
 }
 
 function outcomeOf({ status, text, json }: Answer, brief: Brief): Judgement | Miss | Fault | undefined {

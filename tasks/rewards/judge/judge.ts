@@ -1,7 +1,6 @@
 /** `judge`: a language model says whether the answer agrees with a reference, or which criteria of a rubric it meets. */
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { Fault } from "../../../core/errors.ts"
 import { closedObject } from "../../../core/problems.ts"
 import { commonFields, type Evaluator, type Judgement, type Work } from "../../../core/task/evaluators/evaluator.ts"
 import { Arguments, Count, Seconds, Text } from "../../../core/task/fields.ts"
@@ -9,6 +8,7 @@ import { cacheFields, cacheFiles, openCache } from "../../tools/search/cache.ts"
 import { serviceFields } from "../../tools/services/service.ts"
 import { Extract, extractFrom, nothingIn } from "../extract.ts"
 import { match, References } from "../match.ts"
+import { asEvaluatorFault } from "../verdicts.ts"
 import { type Address, addressFields, addressOf } from "./address.ts"
 import { briefFor } from "./brief.ts"
 import { hear } from "./hearing.ts"
@@ -42,19 +42,20 @@ const Options = closedObject({
   .refine(({ ask, rubric }) => ask || !rubric, { path: ["ask"], error: "must be true with a `rubric`." })
 
 /** Equal answers share one verdict, so that a judge's whims do not rank them. The wait is off the clock. */
-const verdictOn = Effect.fnUntraced(
-  function* (answer: string, options: z.output<typeof Options> & Address, { commons, task }: Work["lease"]) {
-    const { url, model, maxTokens, parameters, rubric } = options
-    const brief = briefFor(options)
-    const cached = yield* openCache(options, { commons, folder: task.origin.folder })
-    const { text } = yield* cached(
-      ["judge", url, model, maxTokens, parameters, rubric, brief.messages(answer)],
-      Effect.map(hear(options, commons, brief, answer), (verdict) => ({ text: JSON.stringify(verdict) })),
-    )
-    return JSON.parse(text) as Judgement
-  },
-  Effect.mapError(({ message }) => new Fault({ by: "evaluator", message })),
-)
+const verdictOn = Effect.fnUntraced(function* (
+  answer: string,
+  options: z.output<typeof Options> & Address,
+  { commons, task }: Work["lease"],
+) {
+  const { url, model, maxTokens, parameters, rubric } = options
+  const brief = briefFor(options)
+  const cached = yield* openCache(options, { commons, folder: task.origin.folder })
+  const { text } = yield* cached(
+    ["judge", url, model, maxTokens, parameters, rubric, brief.messages(answer)],
+    Effect.map(hear(options, commons, brief, answer), (verdict) => ({ text: JSON.stringify(verdict) })),
+  )
+  return JSON.parse(text) as Judgement
+}, Effect.mapError(asEvaluatorFault))
 
 export const judge = Options.transform((options): Evaluator => {
   const { type, name, weight, seconds, equals, extract, characters } = options

@@ -1,5 +1,5 @@
 /** The answer that a text boxes. */
-import { lastBoxed } from "../extract.ts"
+import { lastBoxed } from "../../../core/task/boxed.ts"
 
 const OPENING = "\\boxed{"
 const LONGEST_GAP = 40

@@ -7,6 +7,7 @@ import { commonFields, type Evaluator } from "../../../core/task/evaluators/eval
 import { Seconds } from "../../../core/task/fields.ts"
 import type { Commons } from "../../../core/tools/commons.ts"
 import { Extract, extractFrom, nothingIn } from "../extract.ts"
+import { mismatch, RIGHT } from "../verdicts.ts"
 import { boxedAnswer } from "./boxes.ts"
 import { Formulas } from "./formulas.ts"
 import { plainlyEqual } from "./plain.ts"
@@ -15,8 +16,6 @@ import { askMathVerify, installMathVerify } from "./workers.ts"
 /** In characters. Some of math-verify's patterns take more than linear time. */
 const LONGEST = 2000
 const MOST_WARNINGS = 5
-
-const RIGHT = { score: 1, reason: "the answer is right" }
 
 const warnOf = Effect.fnUntraced(function* (commons: Commons["Service"], reference: string) {
   const told = yield* commons.shared(
@@ -63,8 +62,7 @@ export const math = closedObject({
         if (reply.asText) note = " (compared as text, since math-verify cannot read the reference)"
         if (reply.gaveUp) note = ` (it could not be worked out within ${common.seconds} s)`
       }
-      const expected = equals.map((each) => JSON.stringify(each)).join(" or ")
-      return { score: 0, reason: `expected ${expected}, got ${JSON.stringify(answer)}${note}` }
+      return { score: 0, reason: mismatch(equals, answer) + note }
     }),
   }),
 )

@@ -1,5 +1,4 @@
 /** Warm Pythons on this machine that hold math-verify: our side of `equivalence.py`. */
-
 import { availableParallelism, constants } from "node:os"
 import * as Effect from "effect/Effect"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"

@@ -8,9 +8,11 @@ import { closedObject } from "../../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../../core/task/evaluators/evaluator.ts"
 import { Seconds } from "../../../core/task/fields.ts"
 import { inSpidersYear, mended } from "../../tools/sql/actions.ts"
-import { missingDatabase, type Outcome, programFields, queryRows, type Rows } from "../../tools/sql/query.ts"
+import { missingDatabase } from "../../tools/sql/databases.ts"
+import { type Outcome, programFields, queryRows, type Rows } from "../../tools/sql/query.ts"
 import { Extract, extractFrom, nothingIn } from "../extract.ts"
 import { References } from "../match.ts"
+import { asEvaluatorFault } from "../verdicts.ts"
 import { breakingTies, isOrdered } from "./clauses.ts"
 import { sameResult, tiesBetween } from "./results.ts"
 
@@ -60,42 +62,39 @@ export const sql = closedObject({
     references: equals,
     hidden: [database],
     check: (folder) => missingDatabase(database, folder),
-    judge: Effect.fnUntraced(
-      function* ({ lease, answer }) {
-        const path = resolve(lease.task.origin.folder, database)
-        const run: Run = (sql, rows) =>
-          queryRows(lease.commons, { database: path, sql, rows, seconds: common.seconds, memory, python })
+    judge: Effect.fnUntraced(function* ({ lease, answer }) {
+      const path = resolve(lease.task.origin.folder, database)
+      const run: Run = (sql, rows) =>
+        queryRows(lease.commons, { database: path, sql, rows, seconds: common.seconds, memory, python })
 
-        // First and always, so that whether there is a fault does not depend on the answer.
-        const references = yield* Effect.forEach(
-          equals.map(asRun),
-          Effect.fnUntraced(function* (sql) {
-            const result = resultOf(yield* offTheClock(run(sql, MOST_ROWS)))
-            if (typeof result !== "string") return { sql, result }
-            return yield* new Fault({ by: "evaluator", message: `A reference query ${result} (${sql.slice(0, 300)})` })
-          }),
-        )
+      // First and always, so that whether there is a fault does not depend on the answer.
+      const references = yield* Effect.forEach(
+        equals.map(asRun),
+        Effect.fnUntraced(function* (sql) {
+          const result = resultOf(yield* offTheClock(run(sql, MOST_ROWS)))
+          if (typeof result !== "string") return { sql, result }
+          return yield* new Fault({ by: "evaluator", message: `A reference query ${result} (${sql.slice(0, 300)})` })
+        }),
+      )
 
-        const query = extractFrom(answer, extract)
-        if (!query) return nothingIn(extract)
-        const most = Math.max(...references.map(({ result }) => result.rows.length))
-        const given = resultOf(yield* run(asRun(query), most + 1))
-        if (typeof given === "string") return { score: 0, reason: `the query ${given}` }
+      const query = extractFrom(answer, extract)
+      if (!query) return nothingIn(extract)
+      const most = Math.max(...references.map(({ result }) => result.rows.length))
+      const given = resultOf(yield* run(asRun(query), most + 1))
+      if (typeof given === "string") return { score: 0, reason: `the query ${given}` }
 
-        const right = { score: 1, reason: "the result is right" }
-        const alike = references.filter(({ result }) => sameResult(result, given))
-        if (alike.length > 0 && given.rows.length === 0)
-          return { score: 1, reason: "the result is right, and empty", reward: emptyReward }
-        for (const { sql, result } of alike) {
-          if (order === "ignore" || (order === "auto" && !isOrdered(sql))) return right
-          if (sameResult(result, given, Int32Array.from(result.rows.keys()))) return right
-          if (sameResult(result, given, yield* placesIn(run, sql, result))) return right
-        }
-        if (alike.length > 0) return { score: 0, reason: "the rows are right, and their order is not" }
-        const shapes = [...new Set(references.map(({ result }) => shapeOf(result)))].join(" or ")
-        return { score: 0, reason: `the result (${shapeOf(given)}) is not the reference's (${shapes})` }
-      },
-      Effect.mapError(({ message }) => new Fault({ by: "evaluator", message })),
-    ),
+      const right = { score: 1, reason: "the result is right" }
+      const alike = references.filter(({ result }) => sameResult(result, given))
+      if (alike.length > 0 && given.rows.length === 0)
+        return { score: 1, reason: "the result is right, and empty", reward: emptyReward }
+      for (const { sql, result } of alike) {
+        if (order === "ignore" || (order === "auto" && !isOrdered(sql))) return right
+        if (sameResult(result, given, Int32Array.from(result.rows.keys()))) return right
+        if (sameResult(result, given, yield* placesIn(run, sql, result))) return right
+      }
+      if (alike.length > 0) return { score: 0, reason: "the rows are right, and their order is not" }
+      const shapes = [...new Set(references.map(({ result }) => shapeOf(result)))].join(" or ")
+      return { score: 0, reason: `the result (${shapeOf(given)}) is not the reference's (${shapes})` }
+    }, Effect.mapError(asEvaluatorFault)),
   }),
 )

@@ -4,10 +4,10 @@ import * as Stream from "effect/Stream"
 import * as z from "zod"
 import { describeExit, runCommand } from "../../../core/environment/command.ts"
 import type { Command, Workplace } from "../../../core/environment/sandbox.ts"
-import { Fault } from "../../../core/errors.ts"
 import { closedObject } from "../../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../../core/task/evaluators/evaluator.ts"
 import { Argv, Files, staysInside, Text } from "../../../core/task/fields.ts"
+import { asEvaluatorFault } from "../verdicts.ts"
 import { makeCanary } from "./canary.ts"
 import { equalStatuses, listsPass, namedLike } from "./expectations.ts"
 import { readJunit, readLog, SUMMARY } from "./reports.ts"
@@ -105,7 +105,7 @@ export const suite = Options.transform((options): Evaluator => {
       Effect.catchTags(
         Effect.flatMap(lease.workplace, (place) => judge(place, options)),
         {
-          Fault: ({ message }) => new Fault({ by: "evaluator", message }),
+          Fault: asEvaluatorFault,
           // The agent may have left something in the way.
           FilesRefused: ({ message }) => Effect.succeed(nothing(message)),
         },

@@ -1,7 +1,7 @@
 /** Counts tests as they end, and says when to stop. */
 import type { Judgement } from "../../../core/task/evaluators/evaluator.ts"
 
-export interface Outcome {
+interface Outcome {
   /** Empty if it passed. */
   readonly failure: string
   /** Whether the program hung or died, which is slow to find out. */

@@ -6,16 +6,16 @@ import * as z from "zod"
 import { sandboxFor } from "../../../core/environment/environment.ts"
 import type { Lease } from "../../../core/environment/lease.ts"
 import { offTheClock } from "../../../core/environment/stopwatch.ts"
-import { Fault } from "../../../core/errors.ts"
 import { closedObject } from "../../../core/problems.ts"
 import { commonFields, type Evaluator } from "../../../core/task/evaluators/evaluator.ts"
-import { matches } from "../../tools/python/public-tests.ts"
+import { sameOutput } from "../../tools/python/same-output.ts"
 import { errorsOf, snippetOptions, snippetsFor } from "../../tools/python/snippets.ts"
 import { head } from "../../tools/text.ts"
 import { makeCrew } from "../../workers/crew.ts"
 import { Extract, extractFrom } from "../extract.ts"
+import { asEvaluatorFault } from "../verdicts.ts"
+import { type Calling, type Exchange, HiddenTests } from "./hidden-tests.ts"
 import { lastProgram, withoutThoughts } from "./program.ts"
-import { type Calling, type Exchange, Suite } from "./suite.ts"
 import { Tally } from "./tally.ts"
 import { brokenTests, runTrial, type Trial } from "./trial.ts"
 
@@ -42,7 +42,7 @@ const byOutputs = Effect.fnUntraced(function* (
     const stdin = input.endsWith("\n") ? input : `${input}\n`
     const ran = yield* run({ code, stdin, seconds: limits.seconds, preamble: false })
     const crash = errorsOf(ran, limits).trim().split("\n").at(-1) || `it exited with code ${ran.end}`
-    const wrong = matches(ran.stdout, output) ? "" : `expected ${shown(output)}, got ${shown(ran.stdout)}`
+    const wrong = sameOutput(ran.stdout, output) ? "" : `expected ${shown(output)}, got ${shown(ran.stdout)}`
     tally.add({ failure: ran.end === 0 ? wrong : crash, lost: typeof ran.end === "string" })
     if (tally.isOver) return
   }
@@ -51,10 +51,10 @@ const byOutputs = Effect.fnUntraced(function* (
 /** A crew with no workers: it lets a few trials run at once, and more while those are held up. */
 const turns = makeCrew(Effect.void, { few: availableParallelism(), most: 4 * availableParallelism() })
 
-const byCalls = Effect.fnUntraced(function* (lease: Lease, suite: Calling, trial: Trial, tally: Tally) {
+const byCalls = Effect.fnUntraced(function* (lease: Lease, hidden: Calling, trial: Trial, tally: Tally) {
   const inTurn = yield* lease.commons.shared("tests turns", turns)
   do {
-    const unloaded = yield* inTurn(() => runTrial(newSandbox(lease, trial.memory), suite, trial, tally))
+    const unloaded = yield* inTurn(() => runTrial(newSandbox(lease, trial.memory), hidden, trial, tally))
     if (unloaded !== undefined) return tally.add({ failure: `the program did not load: ${unloaded}` })
   } while (!tally.isOver)
 })
@@ -71,14 +71,14 @@ export const tests = closedObject({
   type: z.literal("tests"),
   ...commonFields,
   seconds,
-  tests: Suite,
+  tests: HiddenTests,
   partial: z.boolean().default(false),
   extract: z.union([z.literal("block"), Extract], { error: "must be block, whole or { tag: NAME }." }).default("block"),
   python,
   memory,
   outputBytes,
 }).transform(
-  ({ tests: suite, partial, extract, python, memory, outputBytes, ...common }): Evaluator => ({
+  ({ tests: hidden, partial, extract, python, memory, outputBytes, ...common }): Evaluator => ({
     ...common,
     runsCode: "anywhere",
     judge: Effect.fnUntraced(
@@ -87,11 +87,11 @@ export const tests = closedObject({
         if (!program?.trim()) return { score: 0, reason: "there is no Python program" }
         const trial = { program, python, memory, seconds: common.seconds }
         const tally = new Tally(partial)
-        if ("exchanges" in suite) yield* byOutputs(lease, suite.exchanges, { ...trial, outputBytes }, tally)
-        else yield* byCalls(lease, suite, trial, tally)
+        if ("exchanges" in hidden) yield* byOutputs(lease, hidden.exchanges, { ...trial, outputBytes }, tally)
+        else yield* byCalls(lease, hidden, trial, tally)
         return tally.judgement ?? (yield* brokenTests("none of them uses the program."))
       },
-      Effect.mapError(({ message }) => new Fault({ by: "evaluator", message })),
+      Effect.mapError(asEvaluatorFault),
       // Each test has its own time, and a right program is not to fail for how many there are.
       offTheClock,
     ),

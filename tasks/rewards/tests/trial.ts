@@ -2,7 +2,6 @@
  * Our side of `rewards/trial/`. The program and the tests that call it each get a new sandbox, and what one prints is handed
  * to the other. The tests and their verdicts never enter the program's.
  */
-
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
@@ -16,7 +15,7 @@ import { Fault } from "../../../core/errors.ts"
 import { ONE_THREAD, START_SECONDS } from "../../tools/python/runner.ts"
 import { openInbox, sendJson } from "../../workers/json-lines.ts"
 import { programWords } from "../../workers/programs.ts"
-import type { Calling } from "./suite.ts"
+import type { Calling } from "./hidden-tests.ts"
 import type { Tally } from "./tally.ts"
 
 export interface Trial {
@@ -48,7 +47,7 @@ export const brokenTests = (why: string) => new Fault({ by: "evaluator", message
 /** Runs the tests that the tally still lacks, until it is over or the program is lost. Gives why it would not load. */
 export const runTrial = Effect.fnUntraced(function* (
   open: Effect.Effect<Sandbox, Fault, Scope.Scope>,
-  suite: Calling,
+  hidden: Calling,
   { python, ...trial }: Trial,
   tally: Tally,
 ) {
@@ -63,7 +62,7 @@ export const runTrial = Effect.fnUntraced(function* (
 
   const inbox = yield* openInbox(tests.stderr, News, 2 ** 16)
   yield* Effect.forkScoped(Stream.runForEach(tests.stdout, program.write))
-  yield* sendJson(tests, { ...suite, ...trial, skip: tally.ended }).pipe(
+  yield* sendJson(tests, { ...hidden, ...trial, skip: tally.ended }).pipe(
     Effect.andThen(Stream.runForEach(program.stdout, tests.write)),
     Effect.andThen(tests.endInput),
     Effect.forkScoped,

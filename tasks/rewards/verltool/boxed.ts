@@ -9,9 +9,10 @@ import { matches } from "../match.ts"
 import { math } from "../math/math.ts"
 import { penalties, penaltyFields, turnFields, turnReward } from "./penalties.ts"
 import {
+  byText,
   Figure,
-  reading,
   referencesIn,
+  rowScorer,
   type Scorer,
   Switch,
   said,
@@ -19,7 +20,7 @@ import {
   using,
   verdictOn,
   wrongAnswer,
-} from "./reading.ts"
+} from "./row-scorer.ts"
 
 const asText = (text: string): string =>
   text
@@ -42,18 +43,18 @@ export function byMath(truth: unknown, seconds: number | undefined, find = lastB
       const found = find(said(work))?.trim()
       const spelling = asText(found ?? "")
       const isSpelt = spelling !== "" && equals.some((text) => asText(text) === spelling)
-      if (!found || isSpelt || !inner) return Effect.succeed(verdictOn(found, equals, () => isSpelt))
+      if (!found || isSpelt || !inner) return Effect.succeed(verdictOn(found, equals, isSpelt))
       return inner.judge({ ...work, answer: `\\boxed{${found}}` })
     },
   }
 }
 
-export const torl = reading("torl", penaltyFields, (options, { truth }, seconds) => ({
+export const torl = rowScorer("torl", penaltyFields, (options, { truth }, seconds) => ({
   ...byMath(truth, seconds),
   terms: (work, judgement) => [wrongAnswer(judgement), ...penalties(options, work)],
 }))
 
-export const mtTorl = reading("mt_torl", { ...penaltyFields, ...turnFields }, (options, { truth }, seconds) => ({
+export const mtTorl = rowScorer("mt_torl", { ...penaltyFields, ...turnFields }, (options, { truth }, seconds) => ({
   ...byMath(truth, seconds),
   terms: (work, judgement) => [
     wrongAnswer(judgement),
@@ -62,7 +63,7 @@ export const mtTorl = reading("mt_torl", { ...penaltyFields, ...turnFields }, (o
   ],
 }))
 
-export const deepsearch = reading(
+export const deepsearch = rowScorer(
   "deepsearch",
   { add_tool_call_reward: Switch.default(true), add_format_penalty: Switch.default(false) },
   (options, { truth }, seconds) => ({
@@ -81,7 +82,7 @@ export const deepsearch = reading(
 
 const curiosityFields = { group_tool_call_rate_lower_bound: Figure.default(0.3), alpha: Figure.default(0.5) }
 
-export const pixelReasoner = reading(
+export const pixelReasoner = rowScorer(
   "pixel_reasoner",
   {
     ...curiosityFields,
@@ -116,27 +117,19 @@ const hasFailedCall = ({ turns }: Work): Term => {
   return termIf(failed, "exec_error", -0.1, "a call failed")
 }
 
-export const audio = reading(
+export const audio = rowScorer(
   "audio",
   { ...curiosityFields, add_curiousity_reward: Switch.default(true), add_tool_exec_penalty: Switch.default(true) },
-  (options, { truth }) => {
-    const references = referencesIn(truth)
-    return {
-      needsGroup: options.add_curiousity_reward,
-      judge: (work) =>
-        Effect.sync(() => {
-          const given = lastBoxed(said(work)) ?? work.answer
-          return verdictOn(given, references, (each) => matches(given, each))
-        }),
-      terms(work) {
-        const { alpha, group_tool_call_rate_lower_bound: share } = options
-        const usedTool = validCallsIn(work.turns).length > 0
-        const curiosity: GroupTerm = { term: "curiosity", usedTool, factor: -alpha, share, clipped: false }
-        return [
-          options.add_curiousity_reward && curiosity,
-          options.add_tool_exec_penalty && hasFailedCall(work),
-        ].filter((term) => term !== false)
-      },
-    }
-  },
+  (options, { truth }) => ({
+    ...byText(truth, (work) => lastBoxed(said(work)) ?? work.answer, matches),
+    needsGroup: options.add_curiousity_reward,
+    terms(work) {
+      const { alpha, group_tool_call_rate_lower_bound: share } = options
+      const usedTool = validCallsIn(work.turns).length > 0
+      const curiosity: GroupTerm = { term: "curiosity", usedTool, factor: -alpha, share, clipped: false }
+      return [options.add_curiousity_reward && curiosity, options.add_tool_exec_penalty && hasFailedCall(work)].filter(
+        (term) => term !== false,
+      )
+    },
+  }),
 )

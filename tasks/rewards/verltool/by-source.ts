@@ -1,11 +1,10 @@
 /** veRL's default scorer, which a row's `data_source` chooses. */
-import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { suggest } from "../../../core/problems.ts"
 import { lastBoxed } from "../../../core/task/boxed.ts"
 import { byMath } from "./boxed.ts"
 import { byTests } from "./executed.ts"
-import { type Given, reading, referencesIn, type Scorer, said, termIf, verdictOn, wrongAnswer } from "./reading.ts"
+import { byText, type Given, rowScorer, type Scorer, said, termIf, wrongAnswer } from "./row-scorer.ts"
 import { byExactMatch } from "./tagged.ts"
 
 type Make = (truth: unknown, seconds: number | undefined) => Scorer
@@ -15,16 +14,12 @@ const ending = (text: string): string => text.slice(-300)
 
 const lastMatch = (text: string, pattern: RegExp) => [...ending(text).matchAll(pattern)].at(-1)?.[1]
 
-const gsm8k: Make = (truth) => {
-  const references = referencesIn(truth)
-  return {
-    judge: (work) =>
-      Effect.sync(() => {
-        const given = lastMatch(said(work), /#### (-?[\d.,]+)/g)?.replaceAll(",", "")
-        return verdictOn(given, references, (each) => each === given)
-      }),
-  }
-}
+const gsm8k: Make = (truth) =>
+  byText(
+    truth,
+    (work) => lastMatch(said(work), /#### (-?[\d.,]+)/g)?.replaceAll(",", ""),
+    (given, reference) => given === reference,
+  )
 
 function statedAnswer(text: string): string | undefined {
   const line = lastMatch(text, /answer\s*:\s*([^\n]+)/gi)
@@ -73,6 +68,6 @@ function bySource(options: z.output<z.ZodObject<typeof fields>>, { row, truth }:
   )
 }
 
-export const naive = reading("naive", fields, bySource)
+export const naive = rowScorer("naive", fields, bySource)
 
-export const simpletir = reading("simpletir", fields, bySource)
+export const simpletir = rowScorer("simpletir", fields, bySource)

@@ -1,25 +1,23 @@
 /** The managers that run the answer: a query, or a program. */
-import { join } from "node:path"
 import * as z from "zod"
-import { staysInside } from "../../../core/task/fields.ts"
 import { spelt } from "../../../core/task/terms/conduct.ts"
 import { sqlIn } from "../../tools/sql/actions.ts"
+import { databaseNamed, defaultDatabases } from "../../tools/sql/databases.ts"
 import { lastTagged } from "../extract.ts"
 import { sql } from "../sql/sql.ts"
 import { tests } from "../tests/tests.ts"
 import { penalties, penaltyFields } from "./penalties.ts"
-import { reading, type Scorer, Switch, said, termIf, using, wrongAnswer } from "./reading.ts"
+import { rowScorer, type Scorer, Switch, said, termIf, using, wrongAnswer } from "./row-scorer.ts"
 
 const Path = z.string().min(1)
 
-export const sqlcoder = reading(
+export const sqlcoder = rowScorer(
   "sqlcoder",
-  { database: Path.optional(), databases: Path.default(() => process.env.SQL_CACHE_DIR || "data/nl2sql/cache") },
-  (options, { extra: { db_path, db_id, gt_sql }, truth, equals }, seconds = 15) => {
-    const byId = typeof db_id === "string" && staysInside(db_id) && join(options.databases, db_id)
-    const database = options.database || db_path || byId
+  { database: Path.optional(), databases: Path.default(defaultDatabases) },
+  (options, { extra, truth, equals }, seconds = 15) => {
+    const database = databaseNamed(options, extra)
     if (!database) throw new Error("it has no extra_info.db_path or db_id. Mend the row, or give `database`.")
-    const asked = { type: "sql", database, equals: equals ?? gt_sql ?? truth, order: "ignore", seconds }
+    const asked = { type: "sql", database, equals: equals ?? extra.gt_sql ?? truth, order: "ignore", seconds }
     const inner = using(sql, asked, "extra_info.gt_sql")
     return {
       ...inner,
@@ -41,7 +39,7 @@ export function byTests(suite: unknown, partial: boolean, seconds: number | unde
   return { ...inner, judge: (work) => inner.judge({ ...work, answer: said(work) }) }
 }
 
-export const acecoder = reading(
+export const acecoder = rowScorer(
   "acecoder",
   { binary: Switch.default(true), ...penaltyFields },
   (options, { extra, equals }, seconds) => {

@@ -10,7 +10,7 @@ import { attempt } from "../../../providers/sandboxes/host-paths.ts"
 import { readAs } from "../../rows/row-format.ts"
 import { chain } from "../chain/chain.ts"
 import { dumps, loads } from "../chain/values.ts"
-import { answersIn, reading, referencesIn, said, using, verdictOn } from "./reading.ts"
+import { answersIn, byText, rowScorer, said, using } from "./row-scorer.ts"
 
 const MOST_BYTES = 2 ** 24
 
@@ -37,14 +37,13 @@ function answerOf(work: Work): string {
   return typeof value.answer === "string" ? value.answer : dumps(value.answer)
 }
 
-export const mcpUniverseEval = reading(
+export const mcpUniverseEval = rowScorer(
   "mcp_universe_eval",
   { configs_root: z.string().min(1).default(".") },
   ({ configs_root }, { extra: { task }, folder, truth, equals }) => {
     if (!task || equals !== undefined) {
-      const references = referencesIn(truth)
-      const judge = (given: string) => verdictOn(given, references, (each) => each.trim() === given)
-      return { judge: (work) => Effect.sync(() => judge(answerOf(work).trim())) }
+      const trimmed = (work: Work) => answerOf(work).trim()
+      return byText(truth, trimmed, (given, reference) => given === reference.trim())
     }
     const path = resolve(folder, configs_root, String(task))
     const all = evaluatorsIn(path)

@@ -11,7 +11,7 @@ import { attempt } from "../../../providers/sandboxes/host-paths.ts"
 import { readAs } from "../../rows/row-format.ts"
 import { OWN_TOOL } from "../../tools/mcp-interface/peers.ts"
 import { dumps, loads } from "../chain/values.ts"
-import { answersIn, Figure, reading, referencesIn, type Scorer, said, verdictOn } from "./reading.ts"
+import { answersIn, byText, Figure, rowScorer, type Scorer, said, verdictOn } from "./row-scorer.ts"
 
 const NUMBER = /[-+]?\d*\.?\d+(?:e[-+]?\d+)?/gi
 
@@ -40,20 +40,12 @@ const agrees = (given: string, target: string, tolerance: number): boolean =>
   Math.abs(lastNumber(given) - lastNumber(target)) <= tolerance ||
   (plainly(given) !== "" && plainly(given) === plainly(target))
 
-function byTarget(truth: unknown, tolerance: number): Scorer {
-  const references = referencesIn(truth)
-  return {
-    judge: (work) =>
-      Effect.sync(() => {
-        const given = answerOf(work)
-        return verdictOn(given, references, (each) => agrees(given, each, tolerance))
-      }),
-  }
-}
+const byTarget = (truth: unknown, tolerance: number): Scorer =>
+  byText(truth, answerOf, (given, target) => agrees(given, target, tolerance))
 
 const fields = { tolerance: Figure.default(1e-4) }
 
-export const mcpStatic = reading("mcp_static", fields, ({ tolerance }, { row, extra, truth }) =>
+export const mcpStatic = rowScorer("mcp_static", fields, ({ tolerance }, { row, extra, truth }) =>
   byTarget(truth ?? extra.target_answer ?? row.target_answer ?? row.answer, tolerance),
 )
 
@@ -99,7 +91,7 @@ function alertsIn(target: string): Array<string> {
 /** By each lease's `state`, and kept out of it, since the task's tools see that. */
 const targets = new WeakMap<object, Map<string, string>>()
 
-export const mcpDynamic = reading("mcp_dynamic", fields, ({ tolerance }, { row, extra, truth }, seconds = 60) => {
+export const mcpDynamic = rowScorer("mcp_dynamic", fields, ({ tolerance }, { row, extra, truth }, seconds = 60) => {
   const calls = readAs(Calls, { validation_calls: row.validation_calls ?? extra.validation_calls }).validation_calls
   if (!calls?.length) return byTarget(truth, tolerance)
   const key = JSON.stringify(calls)
@@ -114,7 +106,7 @@ export const mcpDynamic = reading("mcp_dynamic", fields, ({ tolerance }, { row, 
         const [given, target = ""] = [answerOf(work), targets.get(work.lease.state)?.get(key)]
         const isRight =
           agrees(given, target, tolerance) || alertsIn(target).some((words) => plainly(given).includes(words))
-        return verdictOn(given, [target], () => isRight)
+        return verdictOn(given, [target], isRight)
       }),
   }
 })

@@ -3,7 +3,7 @@ import type * as z from "zod"
 import type { Term } from "../../../core/episode/episode.ts"
 import type { Work } from "../../../core/task/evaluators/evaluator.ts"
 import { callsIn, isUnfinished, soleTagged, validCallsIn } from "../../../core/task/terms/conduct.ts"
-import { Figure, Switch, said, termIf } from "./reading.ts"
+import { Figure, Switch, said, termIf } from "./row-scorer.ts"
 
 const off = Switch.default(false)
 
@@ -46,5 +46,6 @@ export function turnReward(weight: number, { turns }: Work, marks: RegExp): Term
   const ran = calls.filter(({ text }) => text.trim() && !marks.test(text) && !/timed out|exception/i.test(text)).length
   const value = ran === 0 ? 0 : (0.3 * ran) / calls.length + 0.05 * ran
   const reason = `${Number(value.toFixed(6))} before its weight: ${ran} of ${calls.length} valid calls ran`
+  // Adding 0 keeps a negative weight from giving -0.
   return { term: "turn_reward", amount: weight * value + 0, reason }
 }

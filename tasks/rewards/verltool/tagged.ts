@@ -1,23 +1,17 @@
 /** The managers whose answer is in `<answer>`, and is compared as text or as a number. */
-import * as Effect from "effect/Effect"
 import { lastBoxed } from "../../../core/task/boxed.ts"
 import type { Work } from "../../../core/task/evaluators/evaluator.ts"
 import { occurrences } from "../../../core/task/terms/conduct.ts"
 import { matches } from "../match.ts"
 import { turnFields, turnReward } from "./penalties.ts"
-import { answersIn, Figure, reading, referencesIn, type Scorer, said, termIf, verdictOn } from "./reading.ts"
+import { answersIn, byText, Figure, rowScorer, type Scorer, said, termIf } from "./row-scorer.ts"
 
 const MOST_TAGS = 10
 
 export function byExactMatch(truth: unknown, forRight = 1, forWrong = 0): Scorer {
-  const references = referencesIn(truth)
   const answerOf = (work: Work) => answersIn(said(work)).at(-1) ?? ""
   return {
-    judge: (work) =>
-      Effect.sync(() => {
-        const given = answerOf(work)
-        return verdictOn(given, references, (each) => matches(given, each))
-      }),
+    ...byText(truth, answerOf, matches),
     terms(work, { score }) {
       const floods = ["<answer>", "</answer>"].some((tag) => occurrences(said(work), tag) > MOST_TAGS)
       return [
@@ -29,7 +23,7 @@ export function byExactMatch(truth: unknown, forRight = 1, forWrong = 0): Scorer
   }
 }
 
-export const searchR1 = reading(
+export const searchR1 = rowScorer(
   "search_r1_qa_em",
   { score: Figure.default(1), format_score: Figure.default(0) },
   ({ score, format_score }, { row, truth }) =>
@@ -45,18 +39,13 @@ function plainly(answer: string): string {
 const isSame = (given: string, wanted: string): boolean =>
   given !== "" && (given === wanted || (wanted !== "" && Math.abs(Number(given) - Number(wanted)) < 1e-6))
 
-export const gsm8kCode = reading(
+export const gsm8kCode = rowScorer(
   "gsm8k_code",
   { correct_reward: Figure.default(1), format_reward: Figure.default(0.1), ...turnFields },
   ({ correct_reward, format_reward, turn_reward_weight }, { truth }) => {
-    const references = referencesIn(truth)
     const answerOf = (work: Work) => answersIn(said(work))[0] ?? lastBoxed(said(work))?.trim() ?? ""
     return {
-      judge: (work) =>
-        Effect.sync(() => {
-          const given = answerOf(work)
-          return verdictOn(given, references, (each) => isSame(plainly(given), plainly(each)))
-        }),
+      ...byText(truth, answerOf, (given, reference) => isSame(plainly(given), plainly(reference))),
       terms: (work, { score }) =>
         [
           correct_reward !== 1 && termIf(score === 1, "correct_reward", correct_reward - 1, "the answer is right"),

@@ -4,7 +4,7 @@ import { editDistance } from "../../../core/problems.ts"
 import { sum } from "../../../core/sum.ts"
 import { spelt } from "../../../core/task/terms/conduct.ts"
 import { blocksIn, FENCE } from "../../tools/blocks.ts"
-import { reading, referencesIn, said } from "./reading.ts"
+import { referencesIn, rowScorer, said } from "./row-scorer.ts"
 
 /** In characters. The comparison takes more than linear time. */
 const LONGEST = 500
@@ -56,7 +56,7 @@ function formatOf(turn: string): number {
   return (5 + Number(turn.trimStart().startsWith("<think>")) + forAction) / 10
 }
 
-export const wikiRL = reading("wikiRL", {}, (_, { truth }) => {
+export const wikiRL = rowScorer("wikiRL", {}, (_, { truth }) => {
   const references = referencesIn(truth)
   return {
     judge: (work) =>

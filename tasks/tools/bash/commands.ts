@@ -3,7 +3,7 @@
  * This only reads far enough to find those ends. Where it loses its way, all the rest is one command.
  */
 
-export interface Command {
+interface Command {
   readonly command: string
   /** Whether it left nothing open. */
   readonly closed: boolean

@@ -18,7 +18,7 @@ export interface Printed {
   readonly home: string
 }
 
-export interface Settings {
+interface Settings {
   /** Characters kept of each output of a command. */
   readonly output: number
   /** For the data of each process. */

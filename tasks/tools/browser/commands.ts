@@ -1,7 +1,7 @@
 /** WebArena's commands, and how VerlTool finds one in a model's text. */
-
 import type { KeyInput } from "puppeteer-core"
 import { FENCE } from "../blocks.ts"
+import { firstBetween } from "../text.ts"
 
 export type Command =
   | { readonly kind: "look" | "new_tab" | "close_tab" | "go_back" | "go_forward" }
@@ -13,12 +13,6 @@ export type Command =
   | { readonly kind: "goto"; readonly url: string }
   | { readonly kind: "tab_focus"; readonly index: number }
 
-function between(text: string, open: string, close: string): string | undefined {
-  const start = text.indexOf(open)
-  const end = start < 0 ? -1 : text.indexOf(close, start + open.length)
-  return end < 0 ? undefined : text.slice(start + open.length, end)
-}
-
 /** A thought, one space or line break, and a fence. The empty action asks for the page. */
 export function isAction(action: string): boolean {
   const start = action.indexOf("<think>")
@@ -28,7 +22,7 @@ export function isAction(action: string): boolean {
 }
 
 export const commandText = (action: string): string =>
-  (between(action, "<action>", "</action>") ?? between(action, FENCE, FENCE) ?? "").trim()
+  (firstBetween(action, /<action>/, /<\/action>/) ?? firstBetween(action, /```/, /```/) ?? "").trim()
 
 export function parseCommand(text: string): Command | "stop" | undefined {
   const kind = text.split(text.includes("[") ? "[" : /\s/, 1)[0]?.trim() ?? ""

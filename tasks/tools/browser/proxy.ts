@@ -3,14 +3,15 @@
  * through it, and it looks names up itself, so what it checks is what it connects to.
  */
 import { once } from "node:events"
-import { type AddressInfo, connect, createServer, type Socket } from "node:net"
+import { connect, createServer, type Socket } from "node:net"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import { describe, environmentFault } from "../../../core/errors.ts"
+import { describe } from "../../../core/errors.ts"
 import { type Allow, allowedAddresses } from "../addresses.ts"
 import { ONLY_SITE, SITE } from "../site.ts"
+import { listenOnLoopback } from "./loopback.ts"
 
-export interface Policy {
+interface Policy {
   readonly allow: Allow
   /** The hosts and ports of the start pages, as `placeOf` writes them. They may be private. */
   readonly home: ReadonlySet<string>
@@ -116,14 +117,10 @@ export const startProxy = Effect.fnUntraced(function* ({ allow, home, bytes, sit
     )
   })
   server.maxConnections = MOST_CONNECTIONS
-  yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
-  yield* Effect.tryPromise({
-    try: () => once(server.on("error", () => {}).listen(0, "127.0.0.1"), "listening"),
-    catch: (error) => environmentFault(`The browser's proxy cannot listen: ${describe(error)}`),
-  })
+  const port = yield* listenOnLoopback(server, "The browser's proxy")
 
   return {
-    url: `socks5://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url: `socks5://127.0.0.1:${port}`,
     /** Why it could not connect to this URL's host. Chromium says only that the proxy failed. */
     failure: (url: string): string | undefined => failures.get(placeOf(url)),
     isSpent: (): boolean => received > bytes,

@@ -45,7 +45,7 @@ const PLAIN = new Set(
 const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", " ": " " }
 
 /** Python's `repr`. */
-export function quoted(text: string): string {
+function quoted(text: string): string {
   const escaped = text.replace(/[\\\p{C}\p{Z}]/gu, (character) => {
     const code = character.codePointAt(0) ?? 0
     const [letter, digits] = code < 0x100 ? ["x", 2] : code < 0x10000 ? ["u", 4] : ["U", 8]

@@ -13,7 +13,7 @@ import { placeOf, startProxy } from "./proxy.ts"
 import type { View } from "./tab.ts"
 import { Tabs } from "./tabs.ts"
 
-export interface Rules {
+interface Rules {
   readonly allow: Allow
   readonly seconds: number
   readonly settleSeconds: number

@@ -1,5 +1,4 @@
 /** A VerlTool user's BaseTool. Its actions pass as they are, and its MCP tool takes an action's text. */
-
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as z from "zod"

@@ -1,5 +1,4 @@
 /** A tool of the user's as an MCP tool and in plain text. What it throws is put down to the agent's call. */
-
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { fromFunction } from "../../../core/environment/lease.ts"

@@ -1,5 +1,4 @@
 /** Loads the tools' files that a task names, before any work starts. */
-
 import { statSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"

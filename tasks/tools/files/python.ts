@@ -1,5 +1,4 @@
 /** A tool's file in Python. It is loaded once to find what is wrong with it, and then by a worker that episodes share. */
-
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -26,7 +25,7 @@ const OfBaseTool = OfWorker.extend({ seconds: Seconds.default(DEFAULT_SECONDS) }
 const Loaded = About.extend({ shape: z.enum(["functions", "BaseTool"]), description: z.string().default("") })
 const Command = z.object({ argv: Argv, input: z.string() })
 
-export interface Entry {
+interface Entry {
   readonly options: Args
   /** Whether a row fills any of them. */
   readonly byRow: boolean

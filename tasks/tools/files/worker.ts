@@ -1,5 +1,4 @@
 /** One Python process that holds a tool's file. Every request ends: with its answer, or with the worker's loss. */
-
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"

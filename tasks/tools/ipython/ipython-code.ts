@@ -1,5 +1,4 @@
 /** `ipython_code`: cells of Python in a namespace that lasts as long as the episode. */
-
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { closedObject } from "../../../core/problems.ts"

@@ -22,7 +22,7 @@ const Message = z.object({
 
 export type Cell = z.output<typeof Message>
 
-export interface Settings {
+interface Settings {
   readonly python: string
   /** Bytes of address space. */
   readonly memory: number | undefined

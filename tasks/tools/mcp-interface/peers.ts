@@ -33,9 +33,9 @@ export interface Peer {
 }
 
 /** No source has a server of this name. `endpoint` is where the gateway said so. */
-export class NoSuchServer extends Data.TaggedError("NoSuchServer")<{ readonly endpoint?: string }> {}
+class NoSuchServer extends Data.TaggedError("NoSuchServer")<{ readonly endpoint?: string }> {}
 
-export interface Sources {
+interface Sources {
   readonly list: ServerList
   readonly gateway: string | undefined
   readonly pace: Pace

@@ -1,5 +1,4 @@
 /** Takes a call to the server that it is for. A server that the user named must exist; one that the model did need not. */
-
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"

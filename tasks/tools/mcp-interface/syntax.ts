@@ -3,6 +3,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { str, strip, toJson } from "../../../core/episode/python-text.ts"
 import { parseExactly } from "../../../core/episode/tool-calls.ts"
+import { firstBetween, head, inAscii } from "../text.ts"
 
 export interface Call {
   readonly server: string | undefined
@@ -12,7 +13,6 @@ export interface Call {
 
 export const USAGE = 'You can call remote MCP tools using <tool_call>{"name":..., "arguments":{...}}</tool_call>.'
 
-const [OPEN, CLOSE] = ["<tool_call>", "</tool_call>"]
 const MOST_CHARACTERS = 20_000
 
 /** As Python has it. */
@@ -28,9 +28,8 @@ function json(text: string): unknown {
 }
 
 function written(action: string): unknown {
-  const start = action.indexOf(OPEN)
-  const end = start < 0 ? -1 : action.indexOf(CLOSE, start)
-  if (end >= 0) return json(strip(action.slice(start + OPEN.length, end)))
+  const tagged = firstBetween(action, /<tool_call>/, /<\/tool_call>/)
+  if (tagged !== undefined) return json(strip(tagged))
   const whole = json(action)
   if (!Predicate.isObject(whole)) return undefined
   const call = Predicate.isObject(whole.action) ? whole.action : "tool" in whole && "arguments" in whole && whole
@@ -54,13 +53,9 @@ function read(action: string): Call | undefined {
 }
 
 export function wrap(text: string): string {
-  // Python counts code points, each of which is at most two units.
-  const letters = [...text.slice(0, 2 * MOST_CHARACTERS + 2)]
-  const shown =
-    letters.length > MOST_CHARACTERS ? `${letters.slice(0, MOST_CHARACTERS).join("")}\n... (truncated)` : text
+  const start = head(text, MOST_CHARACTERS)
+  const shown = start === text ? text : `${start}\n... (truncated)`
   return `\n<mcp_response>\n\`\`\`result\n${shown}\n\`\`\`\n</mcp_response>\n`
 }
 
-/** `json.dumps`, which writes only ASCII. */
-export const dumps = (value: Readonly<Record<string, string>>): string =>
-  toJson(value).replace(/[\u007f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+export const dumps = (value: Readonly<Record<string, string>>): string => inAscii(toJson(value))

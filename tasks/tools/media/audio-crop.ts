@@ -9,9 +9,11 @@ import { Seconds } from "../../../core/task/fields.ts"
 import type { ToolResult } from "../../../core/task/functions.ts"
 import type { Extra, Step } from "../../../core/tools/actions.ts"
 import { type ActionSyntax, type Builtin, declareTool } from "../../../core/tools/builtin.ts"
-import { isDict, readJson, round, toFloat, toInt, twoPlaces } from "./python-values.ts"
-import { decodingTurns, KeptBytes, problemsWith, type Refused, refuse, Shelf, Sources, unusable } from "./shelf.ts"
+import { firstBetween, fixed } from "../text.ts"
+import { fromJson, isDict, round, toFloat, toInt } from "./python-values.ts"
+import { decodingTurns, KeptBytes, type Refused, refuse, refusedStep, Shelf } from "./shelf.ts"
 import { readSound } from "./sounds.ts"
+import { problemsWith, Sources, unusable } from "./sources.ts"
 import { type Sound, writeWav } from "./wav.ts"
 
 const Options = closedObject({
@@ -41,9 +43,7 @@ const audioCropTool = declareTool(
 )
 
 function argumentsIn(action: string): Extra | undefined {
-  const start = action.indexOf("<tool_call>")
-  const end = start < 0 ? -1 : action.indexOf("</tool_call>", start)
-  const call = readJson(end < 0 ? action : action.slice(start + "<tool_call>".length, end).trim())
+  const call = fromJson(firstBetween(action, /<tool_call>/, /<\/tool_call>/)?.trim() ?? action)
   if (!isDict(call) || (call.name || call.tool_name) !== "audio_crop") return undefined
   const { arguments: args = {} } = call
   return isDict(args) ? args : undefined
@@ -63,7 +63,7 @@ function requestOf({ time_window: window, target_audio: target }: Extra, shelf: 
   if (start === undefined || end === undefined) return "time_window values must be numeric."
   if (!Number.isFinite(start) || !Number.isFinite(end)) return "time_window values must be finite."
   if (end <= start) return "time_window end must be greater than start."
-  if (end - start < 1) return `time_window duration ${twoPlaces(end - start)}s is below the minimum 1.00s.`
+  if (end - start < 1) return `time_window duration ${fixed(end - start, 2)}s is below the minimum 1.00s.`
   const number = toInt(target)
   if (number === undefined) return "target_audio must be an integer."
   const source = shelf.at(number)
@@ -73,7 +73,7 @@ function requestOf({ time_window: window, target_audio: target }: Extra, shelf: 
 const clip = Effect.fnUntraced(function* (shelf: Shelf, sound: Sound, start: number, end: number) {
   const frame = (seconds: number) => Math.max(0, Math.min(round(seconds * sound.rate), sound.frames))
   const [first, last] = [frame(start), frame(end)]
-  const seconds = (frames: number) => `${twoPlaces(frames / sound.rate)}s`
+  const seconds = (frames: number) => `${fixed(frames / sound.rate, 2)}s`
   if (last <= first) return yield* refuse("Cropped segment duration is zero or negative.")
   if (last - first < sound.rate)
     return yield* refuse(
@@ -137,9 +137,7 @@ export const audioCrop: Builtin<z.output<typeof Options>> = {
             const obs = `<audio>This is the audio clip (${stretch}) from the original audio #${from} according to your request.`
             return { observation: { obs, audio }, done: false, valid: true }
           }),
-          Effect.catchTag("Refused", ({ message }) =>
-            Effect.succeed({ observation: message, done: false, valid: false }),
-          ),
+          Effect.catchTag("Refused", refusedStep),
         )
 
       return { tools: [audioCropTool(call)], act }

@@ -5,7 +5,8 @@ import type { Size } from "../../../core/episode/image.ts"
 import { describe, environmentFault } from "../../../core/errors.ts"
 import { resize } from "./bicubic.ts"
 import { round } from "./python-values.ts"
-import { bytesOf, refuse, unusable } from "./shelf.ts"
+import { refuse } from "./shelf.ts"
+import { bytesOf, unusable } from "./sources.ts"
 
 /** Left, top, right and bottom: in pixels, or as shares of the image if none is above 1. */
 export type Box = readonly [number, number, number, number]
@@ -17,7 +18,7 @@ export const EMPTY = "division by zero"
 
 export const PATCH = 28
 
-export interface Area {
+interface Area {
   readonly minPixels: number
   readonly maxPixels: number
 }

@@ -11,8 +11,9 @@ import type { ToolResult } from "../../../core/task/functions.ts"
 import type { Extra, RichObservation, Step } from "../../../core/tools/actions.ts"
 import { type ActionSyntax, type Builtin, declareTool } from "../../../core/tools/builtin.ts"
 import { type Box, crop, EMPTY, loadSharp, PATCH, WHOLE } from "./crop.ts"
-import { isDict, isInt, numberOf, readJson, toFloat, toInt, typeName } from "./python-values.ts"
-import { decodingTurns, KeptBytes, problemsWith, type Refused, refuse, Shelf, Sources } from "./shelf.ts"
+import { fromJson, isDict, isInt, numberOf, toFloat, toInt, typeName } from "./python-values.ts"
+import { decodingTurns, KeptBytes, type Refused, refuse, refusedStep, Shelf } from "./shelf.ts"
+import { problemsWith, Sources } from "./sources.ts"
 
 const Pixels = Count.min(PATCH ** 2).max(2 ** 26)
 
@@ -43,7 +44,7 @@ const selectFrames = declareTool(
 const NAMES: ReadonlyArray<unknown> = ["zoom_in", "crop_image", "crop_image_normalized", "select_frames"]
 
 function callIn(action: string) {
-  const call = readJson(action.split("<tool_call>", 2)[1]?.split("</tool_call>", 1)[0] ?? "")
+  const call = fromJson(action.split("<tool_call>", 2)[1]?.split("</tool_call>", 1)[0] ?? "")
   return isDict(call) && NAMES.includes(call.name) ? call : undefined
 }
 
@@ -156,9 +157,7 @@ export const pixelReasoner: Builtin<z.output<typeof Options>> = {
             act: (action: string, extra: Extra) =>
               withShelf(extra, (shelf) => observe(shelf, callIn(action) ?? {})).pipe(
                 Effect.map((observation): Step => ({ observation, done: false, valid: true })),
-                Effect.catchTag("Refused", ({ message }) =>
-                  Effect.succeed({ observation: message, done: false, valid: false }),
-                ),
+                Effect.catchTag("Refused", refusedStep),
               ),
           }
         }),

@@ -9,7 +9,7 @@ class WholeFloat {
   }
 }
 
-export function readJson(text: string): unknown {
+export function fromJson(text: string): unknown {
   try {
     return JSON.parse(text, (_, value: unknown, context?: { readonly source?: string }) =>
       Number.isInteger(value) && /[.e]/i.test(context?.source ?? "") ? new WholeFloat(Number(value)) : value,
@@ -60,7 +60,3 @@ export function toFloat(value: unknown): Result.Result<number, string> {
 /** Python's `round`, which takes a half to the even side. */
 export const round = (value: number): number =>
   Math.abs(value % 1) === 0.5 ? 2 * Math.round(value / 2) : Math.round(value)
-
-/** Python's `.2f`. Only odd eighths lie exactly between two hundredths. */
-export const twoPlaces = (value: number): string =>
-  ((value * 8) % 2 === 1 ? round(value * 100) / 100 : value).toFixed(2)

@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream"
 import { lastWords } from "../../../core/environment/command.ts"
 import type { Site } from "../../../core/tools/builtin.ts"
 import { which } from "../../../providers/sandboxes/host-paths.ts"
-import { bytesOf, MOST_BYTES, pathOf, unusable } from "./shelf.ts"
+import { bytesOf, MOST_BYTES, pathOf, unusable } from "./sources.ts"
 import { readWav } from "./wav.ts"
 
 /** No playlists, which could name other files and addresses. */

@@ -6,7 +6,8 @@ import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { closedObject, problemsOf } from "../../../core/problems.ts"
 import { type Builtin, declareTool } from "../../../core/tools/builtin.ts"
 import { head } from "../text.ts"
-import { type Case, matches, PublicTests } from "./public-tests.ts"
+import { type Case, PublicTests } from "./public-tests.ts"
+import { sameOutput } from "./same-output.ts"
 import { errorsOf, NOTHING, snippetOptions, snippetsFor } from "./snippets.ts"
 import { codeIn, pythonSyntax, stdinFor } from "./syntax.ts"
 
@@ -43,7 +44,7 @@ const byAssertions = Effect.fnUntraced(function* (attempt: Attempt, asserts: Rea
 const byOutputs = Effect.fnUntraced(function* (attempt: Attempt, cases: ReadonlyArray<Case>) {
   for (const { after, stdin, expected, shown: told } of cases) {
     const { stdout, errors } = yield* attempt(after, stdin)
-    if (expected.some((each) => matches(stdout, each)) && (after || !errors)) continue
+    if (expected.some((each) => sameOutput(stdout, each)) && (after || !errors)) continue
     const why = errors
       ? `a runtime error.\nInput: ${told.input}\nExpected: ${told.expected}\n${shown(errors)}`
       : `a wrong answer.\nInput: ${told.input}\nGenerated Output: ${shown(stdout)}\nExpected: ${told.expected}`

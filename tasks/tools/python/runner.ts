@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { lastWords } from "../../../core/environment/command.ts"
 import type { Limit, Sandbox } from "../../../core/environment/sandbox.ts"
-import { environmentFault } from "../../../core/errors.ts"
+import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { programWords } from "../../workers/programs.ts"
 
 export interface RunnerSettings {
@@ -37,6 +37,7 @@ export const ONE_THREAD = { OPENBLAS_NUM_THREADS: "1", OMP_NUM_THREADS: "1", MKL
 
 export const START_SECONDS = 120
 export const KILLED = -9
+const LONGEST_LINE = 4096
 
 export const startRunner = Effect.fnUntraced(function* (sandbox: Sandbox, { python, ...settings }: RunnerSettings) {
   const argv = [python, ...programWords("tiltyard.tools.snippets.runner"), JSON.stringify(settings)]
@@ -44,20 +45,29 @@ export const startRunner = Effect.fnUntraced(function* (sandbox: Sandbox, { pyth
   const ended = yield* lastWords(process)
   const pull = yield* Stream.toPull(process.stdout)
   const stopped = Effect.flatMap(ended, (how) => environmentFault(`${python} ${how}`))
+  const morePieces = Effect.catch(pull, () => stopped)
   let unread = Buffer.alloc(0)
 
-  const take = Effect.fnUntraced(function* (count: number) {
+  const readAtLeast = Effect.fnUntraced(function* (count: number) {
     const parts: Array<Uint8Array> = [unread]
     for (let have = unread.length; have < count; )
-      for (const part of yield* Effect.catch(pull, () => stopped)) have += parts[parts.push(part) - 1]?.length ?? 0
-    const all = parts.length > 1 ? Buffer.concat(parts) : unread
-    unread = all.subarray(count)
-    return all.subarray(0, count)
+      for (const part of yield* morePieces) {
+        parts.push(part)
+        have += part.length
+      }
+    if (parts.length > 1) unread = Buffer.concat(parts)
   })
+
+  const take = Effect.fnUntraced(function* (count: number) {
+    if (unread.length < count) yield* readAtLeast(count)
+    const taken = unread.subarray(0, count)
+    unread = unread.subarray(count)
+    return taken
+  })
+
   const takeLine = Effect.gen(function* () {
-    while (!unread.includes(10) && unread.length < 4096)
-      unread = Buffer.concat([yield* take(unread.length + 1), unread])
-    return (yield* take(unread.indexOf(10) + 1)).toString().trim()
+    while (!unread.includes("\n") && unread.length < LONGEST_LINE) yield* readAtLeast(unread.length + 1)
+    return (yield* take(unread.indexOf("\n") + 1)).toString().trim()
   })
 
   yield* Effect.timeoutOrElse(takeLine, {
@@ -66,18 +76,18 @@ export const startRunner = Effect.fnUntraced(function* (sandbox: Sandbox, { pyth
   })
 
   /** After a failure or an interruption, this runner is of no more use. */
-  return Effect.fnUntraced(function* ({ code, stdin, seconds, preamble }: Snippet) {
+  return Effect.fnUntraced(function* ({ code, stdin, seconds, preamble }: Snippet): Effect.fn.Return<Ran, Fault> {
     const [source, input] = [Buffer.from(`${linesBefore(preamble)}${code}\n`), Buffer.from(stdin)]
     const head = `${seconds} ${Number(preamble)} ${source.length} ${input.length}\n`
     yield* process.write(Buffer.concat([Buffer.from(head), source, input]))
-    const [, how = "", ...rest] = /^(time|output|-?\d+) (\d+) (\d+) (.*)$/.exec(yield* takeLine) ?? []
-    const [out = 0, err = 0] = rest.map(Number)
+    const [, how, outBytes, errBytes, folder] = /^(time|output|-?\d+) (\d+) (\d+) (.*)$/.exec(yield* takeLine) ?? []
+    const [out, err] = [Number(outBytes), Number(errBytes)]
     if (!how || Math.max(out, err) > settings.outputBytes)
       return yield* environmentFault(`${python} answered nonsense.`)
     // As Python reads a pipe in text mode.
-    const text = (bytes: Buffer) => bytes.toString().replace(/\r\n?/g, "\n").replaceAll(`File "${rest[2]}/`, 'File "')
+    const text = (bytes: Buffer) => bytes.toString().replace(/\r\n?/g, "\n").replaceAll(`File "${folder}/`, 'File "')
     const end = how === "time" || how === "output" ? how : Number(how)
-    return { stdout: text(yield* take(out)), stderr: text(yield* take(err)), end } satisfies Ran as Ran
+    return { stdout: text(yield* take(out)), stderr: text(yield* take(err)), end }
   })
 })
 

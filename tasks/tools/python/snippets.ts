@@ -2,7 +2,6 @@
  * Where a snippet of the model's Python runs. If the episode has a sandbox, it runs there, and sees its files.
  * Otherwise each gets a sandbox for itself alone, forked from a warm Python, where the provider can do that.
  */
-
 import { availableParallelism } from "node:os"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -49,7 +48,8 @@ const underLimits = (sandbox: Sandbox, running: Effect.Effect<Ran, Fault>): Effe
     return Effect.flatMap(sandbox.passedLimit, (end) => (end ? Effect.succeed({ stdout, stderr, end }) : exit))
   })
 
-const forked = Effect.fnUntraced(function* (
+/** Gives a way to run each snippet in a fork, or nothing where that cannot be done. */
+const inForks = Effect.fnUntraced(function* (
   commons: Commons["Service"],
   settings: Settings,
   request: SandboxRequest,
@@ -63,8 +63,8 @@ const forked = Effect.fnUntraced(function* (
     return Effect.fnUntraced(function* (snippet: Snippet) {
       const [took, ran] = yield* Effect.timed(underLimits(sandbox, runner(snippet)))
       // A limit stays passed, and must not be put down to a later snippet.
-      const mayHave = sandboxes.enforces.memory === "cgroup" && Duration.toMillis(took) > BRIEF_MILLIS
-      const passed = mayHave ? yield* sandbox.passedLimit : ran.end
+      const mayHavePassed = sandboxes.enforces.memory === "cgroup" && Duration.toMillis(took) > BRIEF_MILLIS
+      const passed = mayHavePassed ? yield* sandbox.passedLimit : ran.end
       return { ran, spoilt: passed === "memory" || passed === "processes" }
     })
   })
@@ -81,6 +81,7 @@ const forked = Effect.fnUntraced(function* (
   // AppArmor, for one, may allow bubblewrap and deny the programs in it the same.
   const trial = yield* Effect.result(run(NOTHING))
   if (trial._tag === "Success") return run
+  // If it does not start unforked either, that is the fault to tell of.
   const inOwn = Effect.flatMap(sandboxes.open(request), (own) => startRunner(own, { ...settings, nests: false }))
   yield* Effect.scoped(inOwn)
   yield* notify(`Warning: Python is slower here, as its sandboxes cannot be forked (${trial.failure.message}).`)
@@ -132,7 +133,7 @@ export const snippetsFor = Effect.fnUntraced(function* (
   const choose = Effect.gen(function* () {
     const { folder, hidden } = seat.lease().task.origin
     const key = `python_code ${JSON.stringify([folder, settings, workers])}`
-    run ??= yield* commons.shared(key, forked(commons, settings, { folder, hidden, memory, beside: true }, workers))
+    run ??= yield* commons.shared(key, inForks(commons, settings, { folder, hidden, memory, beside: true }, workers))
     run ??= (yield* inOwn).run
     return run
   }).pipe(Semaphore.makeUnsafe(1).withPermit, offTheClock)

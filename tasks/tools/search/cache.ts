@@ -20,7 +20,7 @@ export const cacheFields = {
   cacheFolder: z.string().min(1).optional(),
 }
 
-export interface CacheOptions {
+interface CacheOptions {
   readonly cacheSeconds: number
   readonly cacheFolder?: string | undefined
 }

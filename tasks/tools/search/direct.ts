@@ -9,7 +9,7 @@ import { fromSite, ONLY_SITE, SITE } from "../site.ts"
 import type { Found } from "./cache.ts"
 import { pageText, pageUrl, unreadable } from "./page.ts"
 
-export interface DirectOptions {
+interface DirectOptions {
   readonly allow: Allow
   readonly bytes: number
   readonly seconds: number

@@ -8,7 +8,7 @@ import type { Answer, Ask } from "../services/service.ts"
 import type { Found } from "./cache.ts"
 import { pageText, unreadable } from "./page.ts"
 
-export interface JinaOptions {
+interface JinaOptions {
   readonly apiKey?: string | undefined
   readonly allow: Allow
   readonly seconds: number

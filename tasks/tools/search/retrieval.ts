@@ -4,16 +4,16 @@ import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { strip } from "../../../core/episode/python-text.ts"
-import { describe, environmentFault, type Fault } from "../../../core/errors.ts"
+import type { Fault } from "../../../core/errors.ts"
 import { closedObject } from "../../../core/problems.ts"
-import { waitingFor } from "../../../core/progress.ts"
 import { Count, Seconds } from "../../../core/task/fields.ts"
 import { type ActionSyntax, type Builtin, declareTool, type Site } from "../../../core/tools/builtin.ts"
 import { blocksIn } from "../blocks.ts"
 import { openService, orVariable, serviceFields, Url } from "../services/service.ts"
 import { head } from "../text.ts"
-import { buildIndex } from "./bm25.ts"
 import { cacheFields, cacheFiles, type Found, openCache } from "./cache.ts"
+import { readCorpus } from "./corpus.ts"
+import { sharedIndex, USUAL_RANKING } from "./shared-index.ts"
 
 /** Search-R1's dense retrievers read 256 tokens of a query, and Lucene fails on one of over 1,024 words. */
 const LONGEST_QUERY = 2000
@@ -22,9 +22,8 @@ const Options = closedObject({
   corpus: z.string().min(1).nullish(),
   url: Url.optional(),
   topk: orVariable(z.coerce.number().pipe(Count.max(1000)), "RETRIEVER_TOPK", "3"),
-  // Pyserini's, which Search-R1's sparse retriever uses.
-  k1: z.number().min(0).default(0.9),
-  b: z.number().min(0).max(1).default(0.4),
+  k1: z.number().min(0).default(USUAL_RANKING.k1),
+  b: z.number().min(0).max(1).default(USUAL_RANKING.b),
   seconds: Seconds.default(30),
   ...serviceFields(64),
   ...cacheFields,
@@ -69,11 +68,7 @@ const openRetriever = Effect.fnUntraced(function* (options: Options, site: Site)
 })
 
 const openIndex = Effect.fnUntraced(function* (path: string, options: Options, { commons }: Site) {
-  const build = Effect.tryPromise({
-    try: (signal) => buildIndex(path, signal),
-    catch: (error) => environmentFault(describe(error)),
-  })
-  const find = yield* commons.shared(`search_retrieval ${path}`, build.pipe(waitingFor(`the index of ${path}`)))
+  const find = yield* sharedIndex(commons, "search_retrieval", path, readCorpus)
   return ((query) => Effect.sync(() => listed(find(query, options).map(({ passage }) => passage)))) satisfies Search
 })
 

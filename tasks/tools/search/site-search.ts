@@ -2,11 +2,9 @@
 import { readdir } from "node:fs/promises"
 import { sep } from "node:path"
 import * as Effect from "effect/Effect"
-import { describe, environmentFault } from "../../../core/errors.ts"
-import { waitingFor } from "../../../core/progress.ts"
 import type { Commons } from "../../../core/tools/commons.ts"
 import { fromSite, SITE } from "../site.ts"
-import { buildIndex } from "./bm25.ts"
+import { sharedIndex, USUAL_RANKING } from "./shared-index.ts"
 import { termsOf } from "./terms.ts"
 
 /** Bounds the work of a query. */
@@ -37,13 +35,9 @@ function resultOf(passage: string, wanted: ReadonlySet<string>) {
 }
 
 export const openSiteSearch = Effect.fnUntraced(function* (folder: string, commons: Commons["Service"]) {
-  const build = Effect.tryPromise({
-    try: (signal) => buildIndex(folder, signal, readPages),
-    catch: (error) => environmentFault(describe(error)),
-  })
-  const find = yield* commons.shared(`google_search ${folder}`, build.pipe(waitingFor(`the index of ${folder}`)))
+  const find = yield* sharedIndex(commons, "google_search", folder, readPages)
   return (query: string, topk: number) => {
     const wanted = new Set(termsOf(query))
-    return find(query, { topk, k1: 0.9, b: 0.4 }).map(({ passage }) => resultOf(passage, wanted))
+    return find(query, { topk, ...USUAL_RANKING }).map(({ passage }) => resultOf(passage, wanted))
   }
 })

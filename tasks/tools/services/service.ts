@@ -81,7 +81,7 @@ const openAgent = Effect.acquireRelease(
   (agent) => Effect.promise(() => agent.destroy()),
 )
 
-export function parseJson(text: string): unknown {
+export function jsonOrNothing(text: string): unknown {
   try {
     return JSON.parse(text)
   } catch {
@@ -138,7 +138,7 @@ export const openService = Effect.fnUntraced(function* (
     const { status, isCut } = reply
     const text = redact(reply.bytes.toString())
     const header = (field: string) => reply.header(field) && redact(reply.header(field) ?? "")
-    const meaning = read({ status, header, isCut, text, json: parseJson(text) })
+    const meaning = read({ status, header, isCut, text, json: jsonOrNothing(text) })
     if (meaning instanceof Setback) return yield* meaning
     if (meaning instanceof Error) return yield* environmentFault(`${name} ${meaning.message}`)
     if (meaning !== undefined) return meaning

@@ -1,14 +1,9 @@
 /** Runs one query on an SQLite file, within limits, and gives its rows or their table. */
-
-import { statSync } from "node:fs"
-import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
-import type { Problem } from "../../../core/problems.ts"
 import { Bytes } from "../../../core/task/fields.ts"
 import type { Commons } from "../../../core/tools/commons.ts"
-import { attempt } from "../../../providers/sandboxes/host-paths.ts"
 import { Interpreter } from "../../workers/programs.ts"
 import { askWorker, type Program, type Reply } from "./workers.ts"
 
@@ -17,14 +12,7 @@ export const programFields = {
   python: Interpreter,
 }
 
-export const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false
-
-export const missingDatabase = (database: string | undefined, folder: string): Array<Problem> =>
-  database === undefined || isFile(resolve(folder, database))
-    ? []
-    : [{ path: ["database"], message: `there is no file ${resolve(folder, database)}.` }]
-
-export interface Query extends Program {
+interface Query extends Program {
   /** An absolute path. One that ends in `.sql` holds the statements that build the database. */
   readonly database: string
   readonly sql: string

@@ -1,19 +1,19 @@
 /** `sql`: queries on an SQLite file, which none of them can change. */
-
-import { join, resolve } from "node:path"
+import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { closedObject } from "../../../core/problems.ts"
-import { Count, Seconds, staysInside } from "../../../core/task/fields.ts"
+import { Count, Seconds } from "../../../core/task/fields.ts"
 import type { Extra, Step } from "../../../core/tools/actions.ts"
 import { type Builtin, declareTool, type Session } from "../../../core/tools/builtin.ts"
 import { inSpidersYear, mended, NO_QUERY, sqlIn, wrap } from "./actions.ts"
-import { isFile, missingDatabase, programFields, queryTable } from "./query.ts"
+import { databaseNamed, defaultDatabases, isFile, missingDatabase } from "./databases.ts"
+import { programFields, queryTable } from "./query.ts"
 
 const Options = closedObject({
   database: z.string().min(1).optional(),
-  databases: z.string().default(() => process.env.SQL_CACHE_DIR || "data/nl2sql/cache"),
+  databases: z.string().default(defaultDatabases),
   seconds: Seconds.default(5),
   rows: Count.default(100_000),
   pandas: z.literal([2, 3]).default(3),
@@ -32,9 +32,8 @@ const declared = declareTool(
   z.object({ query: z.string() }),
 )
 
-function databaseFor(options: Options, { db_path, db_id }: Extra, folder: string): Effect.Effect<string, Fault> {
-  const byId = typeof db_id === "string" && staysInside(db_id) && join(options.databases, db_id)
-  const named = options.database || (typeof db_path === "string" && db_path) || byId
+function databaseFor(options: Options, extra: Extra, folder: string): Effect.Effect<string, Fault> {
+  const named = databaseNamed(options, extra)
   if (!named) {
     return environmentFault(
       "The sql tool has no database. Give it `database`, or the extra field `db_path` or `db_id`.",

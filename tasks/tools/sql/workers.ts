@@ -1,5 +1,4 @@
 /** The few processes on this machine that run all episodes' queries: our side of `queries/worker.py`. */
-
 import { availableParallelism } from "node:os"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"

@@ -1,15 +1,15 @@
 /** `piston`: runs code on a Piston server. */
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { offTheClock } from "../../core/environment/stopwatch.ts"
-import { str } from "../../core/episode/python-text.ts"
-import { environmentFault, type Fault } from "../../core/errors.ts"
-import { closedObject } from "../../core/problems.ts"
-import { Bytes, Seconds } from "../../core/task/fields.ts"
-import { type Builtin, declareTool } from "../../core/tools/builtin.ts"
-import type { Job } from "./piston-job.ts"
-import { type Answer, Key, openService, serviceFields, Url } from "./services/service.ts"
-import { fixed, head } from "./text.ts"
+import { offTheClock } from "../../../core/environment/stopwatch.ts"
+import { str } from "../../../core/episode/python-text.ts"
+import { environmentFault, type Fault } from "../../../core/errors.ts"
+import { closedObject } from "../../../core/problems.ts"
+import { Bytes, Seconds } from "../../../core/task/fields.ts"
+import { type Builtin, declareTool } from "../../../core/tools/builtin.ts"
+import { type Answer, Key, openService, serviceFields, Url } from "../services/service.ts"
+import { fixed, head } from "../text.ts"
+import type { Job } from "./job.ts"
 
 const Options = closedObject({
   url: Url.default("http://localhost:2000"),
@@ -97,7 +97,7 @@ export const piston: Builtin<Options> = {
   open: Effect.fnUntraced(function* (options, { commons }) {
     const { url, apiKey, seconds, compileSeconds, queueSeconds, memory } = options
     const ask = yield* openService("Piston", options, commons)
-    const { fileName, flawOf, jobIn } = yield* Effect.promise(() => import("./piston-job.ts"))
+    const { fileName, flawOf, jobIn } = yield* Effect.promise(() => import("./job.ts"))
     const under = new URL(url).pathname.includes("/api/v2") ? "" : "api/v2/"
     const headers = apiKey ? { authorization: apiKey } : {}
 

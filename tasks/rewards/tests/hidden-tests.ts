@@ -14,7 +14,7 @@ export type Calling = { readonly entry?: string | undefined; readonly prompt: st
   | { readonly calls: string }
 )
 
-export type Suite = Calling | { readonly exchanges: ReadonlyArray<Exchange> }
+export type HiddenTests = Calling | { readonly exchanges: ReadonlyArray<Exchange> }
 
 const Name = z.string().regex(/^[\p{L}_][\p{L}\p{N}_]*$/u)
 const Source = z.string().regex(/\S/)
@@ -57,8 +57,8 @@ function parse(json: string): unknown {
   }
 }
 
-/** Gives the suite, or what is wrong with it. */
-function read(given: unknown): Suite | string {
+/** Gives the tests, or what is wrong with them. */
+function read(given: unknown): HiddenTests | string {
   const shape = Shapes.safeParse(typeof given === "string" ? parse(given) : given).data
   if (!shape) return given === undefined ? "is missing." : SHAPES
   if ("sources" in shape) return shape.sources.length > 0 ? shape : NONE
@@ -77,13 +77,13 @@ function read(given: unknown): Suite | string {
 }
 
 export function testsNothing(given: unknown): boolean {
-  const suite = read(given)
-  return given === "" || suite === NONE || suite === SILENT
+  const hidden = read(given)
+  return given === "" || hidden === NONE || hidden === SILENT
 }
 
-export const Suite = z.unknown().transform((given, context) => {
-  const suite = read(given)
-  if (typeof suite !== "string") return suite
-  context.addIssue({ code: "custom", message: suite })
+export const HiddenTests = z.unknown().transform((given, context) => {
+  const hidden = read(given)
+  if (typeof hidden !== "string") return hidden
+  context.addIssue({ code: "custom", message: hidden })
   return z.NEVER
 })

@@ -13,6 +13,7 @@ import { Amount } from "../../../core/task/terms/terms.ts"
 import { type Extra, extraIn } from "../../../core/tools/actions.ts"
 import { blocksIn } from "../../tools/blocks.ts"
 import { References } from "../match.ts"
+import { mismatch, RIGHT } from "../verdicts.ts"
 
 export interface Given {
   readonly row: Row
@@ -38,7 +39,7 @@ export const Switch = z.union([z.boolean(), z.stringbool()], { error: "must be t
 const common = { ...commonFields, seconds: Seconds.optional(), equals: z.unknown().optional() }
 
 /** `make` throws on a row that it cannot score, which is then refused at load. */
-export function reading<const Type extends string, Shape extends z.ZodRawShape>(
+export function rowScorer<const Type extends string, Shape extends z.ZodRawShape>(
   type: Type,
   fields: Shape,
   make: (options: z.output<z.ZodObject<Shape>>, given: Given, seconds: number | undefined) => Scorer,
@@ -90,14 +91,24 @@ export const said = ({ turns }: Pick<Work, "turns">): string => turns.map(spelt)
 export const answersIn = (text: string): Array<string> =>
   blocksIn(text, /<answer>/, "</answer>").map((answer) => answer.trim())
 
-export function verdictOn(
-  given: string | undefined,
-  references: ReadonlyArray<string>,
-  agrees: (reference: string) => boolean,
-): Judgement {
-  if (references.some(agrees)) return { score: 1, reason: "the answer is right" }
-  const expected = references.map((each) => JSON.stringify(each)).join(" or ")
-  return { score: 0, reason: given ? `expected ${expected}, got ${JSON.stringify(given)}` : "there is no answer" }
+export function verdictOn(given: string | undefined, references: ReadonlyArray<string>, isRight: boolean): Judgement {
+  return isRight ? RIGHT : { score: 0, reason: given ? mismatch(references, given) : "there is no answer" }
+}
+
+/** Right if what `answerOf` finds `agrees` with any reference. */
+export function byText(
+  truth: unknown,
+  answerOf: (work: Work) => string | undefined,
+  agrees: (given: string, reference: string) => boolean,
+): Scorer {
+  const references = referencesIn(truth)
+  return {
+    judge: (work) =>
+      Effect.sync(() => {
+        const given = answerOf(work)
+        return verdictOn(given, references, given !== undefined && references.some((each) => agrees(given, each)))
+      }),
+  }
 }
 
 /** `reason` says when it applies. */

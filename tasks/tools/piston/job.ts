@@ -2,7 +2,7 @@
 import { posix } from "node:path"
 import { parseXml, XmlElement, XmlText } from "@rgrove/parse-xml"
 import * as Predicate from "effect/Predicate"
-import { strip } from "../../core/episode/python-text.ts"
+import { strip } from "../../../core/episode/python-text.ts"
 
 /** As the model wrote it. The server judges what `flawOf` does not. */
 export interface Job {
