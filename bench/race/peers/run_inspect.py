@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessageSystem, ChatMessageUser
+from inspect_ai.model import ChatMessageSystem, ChatMessageUser, get_model
 from inspect_ai.scorer import match
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolDef, mcp_connection, mcp_server_stdio
@@ -59,11 +59,18 @@ def play(rows: Sequence[Row]) -> Played:
         solver=with_server(workload.server) if workload.server else with_function(),
         scorer=match("exact"),
     )
+    # Each `eval` has an event loop of its own, and aiohttp's connections cannot move to another.
+    model = get_model(
+        f"openai-api/race/{workload.model}",
+        base_url=workload.url,
+        api_key="none",
+        memoize=False,
+        stream=False,
+        http_client=DefaultAioHttpClient(),
+    )
     [log] = eval(
         task,
-        model=f"openai-api/race/{workload.model}",
-        model_base_url=workload.url,
-        model_args={"api_key": "none", "stream": False, "http_client": DefaultAioHttpClient()},
+        model=model,
         max_connections=workload.concurrency,
         max_samples=workload.concurrency,
         display="none",
