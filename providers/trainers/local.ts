@@ -32,7 +32,7 @@ function staleIn({ mask, versions, logprobs }: BatchRow, step: number): number {
   return mask.subarray(0, last + 1).reduce((count, each) => count + each, 0)
 }
 
-const rowFor = (step: number) => (row: BatchRow) => ({
+export const rowFor = (step: number) => (row: BatchRow) => ({
   ...tokensOf(row),
   advantage: row.advantage,
   share: row.share,

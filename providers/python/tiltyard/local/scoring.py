@@ -65,10 +65,10 @@ def score(
         return
     # Sorting puts the rows that share most side by side.
     rows.sort(key=lambda row: row.inputs)
-    for prefix, some in _pieces(policy.model, rows, Prefix(), most_tokens) if rows else []:
+    for prefix, some in _pieces(policy.model, rows, Prefix(), most_tokens):
         tree = TokenTree()
-        paths = [tree.add(row.inputs) for row in some]
-        predictors = [path[position] for row, path in zip(some, paths, strict=True) for position in row.positions]
+        paths = {row: tree.add(row.inputs) for row in some}
+        predictors = [path[position] for row, path in paths.items() for position in row.positions]
         index = {node: at for at, node in enumerate(dict.fromkeys(predictors))}
         logits = tree_logits(policy.model, tree, range(len(prefix.ids), len(tree)), list(index), prefix.join)
         targets = [token for row in some for token in row.targets]
@@ -92,7 +92,8 @@ def _pieces(
 ) -> Iterator[tuple[Prefix, list[Row]]]:
     """Rows that fit one pass, each time with the start of their prompts that has been computed and is still held."""
     if len(rows) == 1 or len(_grown(TokenTree(), rows)) <= most_tokens:
-        yield prefix, rows
+        if rows:
+            yield prefix, rows
         return
     # A prompt's last token predicts the first of the response, so its logits belong to each pass.
     columns = zip(*(row.prompt[:-1] for row in rows), strict=False)
