@@ -164,8 +164,14 @@ def main() -> None:
                 "interception": {"type": "elastic", "multiplex": 8},
             },
             "model": workload.model,
-            # With the default name of its key, it reads the Prime CLI's settings.
-            "client": {"type": "eval", "base_url": workload.url, "api_key_var": "RACE_NEEDS_NO_KEY"},
+            "client": {
+                "type": "eval",
+                "base_url": workload.url,
+                # With the default name, it reads the Prime CLI's settings.
+                "api_key_var": "RACE_NEEDS_NO_KEY",
+                # A busy event loop must not fail a request, as none is retried.
+                "timeout": {"connect": None},
+            },
             "push": False,
         }
     )
