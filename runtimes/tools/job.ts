@@ -46,8 +46,7 @@ const onRayOrHere = Effect.fnUntraced(function* (
 })
 
 const prove = Effect.fnUntraced(function* (pool: Pool["Service"], task: Task) {
-  const spec = task.spec()
-  const [named] = builtinsOf(task.origin, spec)
+  const [named] = builtinsOf(task.origin, task.spec())
   const name = named?.name ?? task.id
   const { actors } = yield* pool.lease(task).pipe(
     Effect.tap(({ builtins }) => builtins[0]?.ready ?? Effect.void),
@@ -55,9 +54,7 @@ const prove = Effect.fnUntraced(function* (pool: Pool["Service"], task: Task) {
   )
   const syntax = actors[0]?.syntax
   if (!syntax) return yield* new BadInput({ message: `${name} has no text syntax, so no action could reach it.` })
-  // A lease reads its task several times, and here there may be one for each call.
-  const fixed = task.origin.usesWorkdir || task.origin.usesPort ? task : { ...task, spec: () => spec }
-  return { name, syntax, task: fixed, stateless: named?.builtin.stateless ?? false } satisfies ServedTool
+  return { name, syntax, task, stateless: named?.builtin.stateless ?? false } satisfies ServedTool
 }, Effect.scoped)
 
 /** Gives the address. It serves for as long as the scope lasts. */
