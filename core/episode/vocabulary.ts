@@ -4,9 +4,9 @@
  * Inside, every control token is renamed to a random string, so its usual spelling is plain text. In *sealed* text the
  * control tokens go by those names, and nothing that is put into it, cut or joined can add one.
  */
-import { Tokenizer } from "@huggingface/tokenizers"
 import * as z from "zod"
 import { MEDIA_ID, mediaMark } from "./media.ts"
+import { makeTokenizer } from "./tokenizer/tokenizer.ts"
 
 /** The contents of a model's `tokenizer.json`, `tokenizer_config.json` and, if it has one, `chat_template.jinja`. */
 export interface TokenizerFiles {
@@ -45,8 +45,10 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
   const isControl = (token: { special: boolean; content: string }) => token.special || markers.includes(token.content)
   const controls = new Map(json.added_tokens.filter(isControl).map(({ content, id }) => [content, id]))
   const spellings = new Map([...controls].map(([content, id]) => [id, content]))
+  const isControlId = new Uint8Array(Math.max(0, ...spellings.keys()) + 1)
+  for (const id of spellings.keys()) isControlId[id] = 1
   const renamed = json.added_tokens.map((token) => (isControl(token) ? { ...token, content: alias(token.id) } : token))
-  const tokenizer = new Tokenizer({ ...json, added_tokens: renamed }, Object(files.config))
+  const tokenizer = makeTokenizer({ ...json, added_tokens: renamed }, Object(files.config))
 
   const longestFirst = [...controls.keys()].sort((a, b) => b.length - a.length)
   const anyControl = longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|") || "(?!)"
@@ -62,22 +64,15 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
 
   function encodeSealed(sealed: string): Int32Array {
     // Lone surrogates have no bytes; a Python tokenizer would refuse them.
-    const ids = Int32Array.from(
-      sealed
-        .toWellFormed()
-        .split(mediaMark())
-        .flatMap((piece, index) => [
-          ...(index > 0 ? [MEDIA_ID] : []),
-          ...tokenizer.encode(piece, { add_special_tokens: false }).ids,
-        ]),
-    )
-    if (ids.filter((id) => spellings.has(id)).length > (sealed.match(aliases)?.length ?? 0)) {
+    const [first = [], ...others] = sealed.toWellFormed().split(mediaMark()).map(tokenizer.encode)
+    const ids = others.reduce((before, piece) => before.concat(MEDIA_ID, piece), first)
+    let found = 0
+    for (const id of ids) if (isControlId[id]) found++
+    if (found > (sealed.match(aliases)?.length ?? 0)) {
       throw new Error("this tokenizer builds a control token out of plain text, so turns could be forged")
     }
-    return ids
+    return new Int32Array(ids)
   }
-  const decodeSealed = (ids: Int32Array) =>
-    ids.length === 0 ? "" : tokenizer.decode([...ids], { clean_up_tokenization_spaces: false })
 
   return {
     controls,
@@ -85,8 +80,8 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
     inert: (text, among) => text.replace(spelt, (found) => (among?.has(found) === false ? found : mark + found)),
     unseal,
     encodeSealed,
-    decodeSealed,
+    decodeSealed: tokenizer.decode,
     encode: (text) => encodeSealed(seal(text)),
-    decode: (ids) => unseal(decodeSealed(ids)),
+    decode: (ids) => unseal(tokenizer.decode(ids)),
   }
 }
