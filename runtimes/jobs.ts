@@ -22,6 +22,7 @@ import { linuxMachine } from "../providers/host/machine.ts"
 import { hostPrograms } from "../providers/host/programs.ts"
 import { claimChartedRun } from "./charts/charted-run.ts"
 import { chooseTrainable, openEngine } from "./engines.ts"
+import { keepHeapSmall } from "./heap.ts"
 import type { Job } from "./input/prepare-job.ts"
 import { serveMetrics } from "./metrics.ts"
 import { openSandboxes } from "./sandboxes.ts"
@@ -66,7 +67,12 @@ export const openStages = Effect.fnUntraced(function* (job: Job) {
   const { host, metricsPort, environments } = job.settings
   const machine = linuxMachine()
   const spans = yield* exportSpans
-  const progress = metricsPort === undefined ? yield* Progress : yield* serveMetrics(host, metricsPort)
+  const report = metricsPort === undefined ? yield* Progress : yield* serveMetrics(host, metricsPort)
+  const watchHeap = yield* keepHeapSmall
+  const progress: typeof report = (event) => {
+    watchHeap()
+    report(event)
+  }
   const pool = yield* openPool(job, environments ?? (machine ? undefined : FIXED_ENVIRONMENTS))
   return Context.merge(pool, spans).pipe(
     Context.add(Machine, machine ?? Machine.defaultValue()),

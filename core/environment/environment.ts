@@ -75,14 +75,36 @@ export function environmentKey(task: Task, spec: Spec): string {
   ])
 }
 
+const NO_SANDBOX = Effect.failSync(() =>
+  environmentFault("This task has no sandbox to run commands or keep files in. Add `sandbox: {}`."),
+)
+
+const EMPTY = {
+  sandbox: NO_SANDBOX,
+  hasSandbox: false,
+  place: { workdir: "", port: 0 },
+  servers: new Map(),
+  check: Effect.void,
+  passedLimit: Effect.undefined,
+  partsAreHealthy: Effect.succeed(true),
+  servicesAreReady: Effect.succeed(true),
+  refill: () => Effect.void,
+} satisfies Partial<Environment>
+
+/** For a task whose tools all run in this process. */
+function emptyEnvironment(): Environment {
+  let spoiled = false
+  const spoil = () => {
+    spoiled = true
+  }
+  return { ...EMPTY, activity: new Activity(), isHealthy: Effect.sync(() => !spoiled), spoil }
+}
+
 export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Return<Environment, Fault, Scope.Scope> {
   const request = sandboxRequest(task, task.spec())
+  if (!request && serversOf(task.spec()).length === 0) return emptyEnvironment()
   const opened = request && (yield* open(request))
-  const sandbox = opened
-    ? Effect.succeed(opened)
-    : Effect.failSync(() =>
-        environmentFault("This task has no sandbox to run commands or keep files in. Add `sandbox: {}`."),
-      )
+  const sandbox = opened ? Effect.succeed(opened) : NO_SANDBOX
   const place = { workdir: opened?.workdir ?? "", port: opened && task.origin.usesPort ? yield* opened.claimPort() : 0 }
   const spec = task.spec(place)
 
@@ -101,19 +123,10 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
   const services = yield* Effect.forEach(Object.entries(spec.services), ([name, service]) =>
     Effect.flatMap(sandbox, (inside) => startService(name, service, inside, activity, spec.limits.startSeconds)),
   )
-  const start = Effect.fnUntraced(function* (name: string, server: Spec["mcpServers"][string]) {
-    if (!server.argv && server.endpoint) return yield* connectRemoteServer(name, server.endpoint, spec.limits)
-    const inside = yield* sandbox
-    const written = server.endpoint && Number(new URL(server.endpoint.url).port)
-    // In the entry of a server that listens, {{PORT}} is a port of its own.
-    const port = written ? yield* inside.claimPort(written === place.port ? undefined : written) : place.port
-    const {
-      argv = [],
-      env,
-      endpoint,
-    } = written === place.port ? (task.spec({ ...place, port }).mcpServers[name] ?? server) : server
-    return yield* startLocalServer({ name, argv, env, endpoint }, inside, activity, spec.limits)
-  })
+  const start = (name: string, server: Spec["mcpServers"][string]) =>
+    !server.argv && server.endpoint
+      ? connectRemoteServer(name, server.endpoint, spec.limits)
+      : Effect.flatMap(sandbox, (inside) => startInside(name, server, { task, spec, place }, inside, activity))
   const servers = new Map(
     yield* Effect.forEach(
       serversOf(spec),
@@ -152,6 +165,21 @@ export const provision = Effect.fnUntraced(function* (task: Task): Effect.fn.Ret
     },
     refill: (next) => fill(next.files, true),
   }
+})
+
+const startInside = Effect.fnUntraced(function* (
+  name: string,
+  server: Spec["mcpServers"][string],
+  { task, spec, place }: { readonly task: Task; readonly spec: Spec; readonly place: Place },
+  sandbox: Sandbox,
+  activity: Activity,
+) {
+  const written = server.endpoint && Number(new URL(server.endpoint.url).port)
+  // In the entry of a server that listens, {{PORT}} is a port of its own.
+  const port = written ? yield* sandbox.claimPort(written === place.port ? undefined : written) : place.port
+  const placed = written === place.port ? (task.spec({ ...place, port }).mcpServers[name] ?? server) : server
+  const { argv = [], env, endpoint } = placed
+  return yield* startLocalServer({ name, argv, env, endpoint }, sandbox, activity, spec.limits)
 })
 
 const listing = (sandbox: Sandbox) =>

@@ -37,8 +37,8 @@ export interface Lease {
   readonly environment: Environment
   readonly commons: Commons["Service"]
   readonly state: Record<string, unknown>
-  /** Aborted when the lease is given back. */
-  readonly over: AbortSignal
+  /** Its signal is aborted when the lease is given back. Most episodes never ask for it. */
+  readonly over: Pick<AbortController, "signal">
   /** The tools that the agent is shown. */
   readonly tools: ReadonlyMap<string, Tool>
   readonly builtins: ReadonlyArray<Started>
@@ -119,7 +119,7 @@ export const makeLease = Effect.fnUntraced(function* (
     environment,
     commons,
     state: {},
-    over: over.signal,
+    over,
     tools: new Map(shown.map((tool) => [tool.name, tool])),
     builtins,
     actors: builtins

@@ -177,11 +177,23 @@ const makePool = Effect.fnUntraced(function* (given: number | undefined, options
     room = Math.min(budget, environments)
   }
 
+  /** Gives whether the environment may be lent again. */
+  const tidyUp = (entry: Entry, lease: Lease, endedWell: boolean): Effect.Effect<boolean> =>
+    allHold([
+      lateHook(lease, "cleanup"),
+      Effect.succeed(isReusable(lease.spec) && endedWell),
+      isYoung(entry),
+      lease.environment.isHealthy,
+      lateHook(lease, "reset"),
+      lease.environment.servicesAreReady,
+      ...(warm > 0 ? [refill(entry, lease.environment, lease.task)] : []),
+    ])
+
   const lease = Effect.fnUntraced(function* (task: Task, onSharedEffect: () => void = () => {}) {
     const key = environmentKey(task, task.spec())
     // A moment later, so that the lease's first call does not queue behind new processes.
     const topUpSoon = warm > 0 ? Effect.forkIn(Effect.delay(topUp(task, key), "50 millis"), background) : Effect.void
-    yield* Effect.addFinalizer(() => topUpSoon)
+    if (warm > 0) yield* Effect.addFinalizer(() => topUpSoon)
     yield* slots.takeScoped(1)
     let keep = false
     const entry = yield* Effect.acquireRelease(obtain(task, key), (entry) =>
@@ -190,17 +202,9 @@ const makePool = Effect.fnUntraced(function* (given: number | undefined, options
     entry.untouched = undefined
     const environment = yield* Fiber.join(entry.started)
     const lease = yield* makeLease(task, environment, shared, onSharedEffect)
-    yield* Effect.addFinalizer(
-      Effect.fnUntraced(function* (exit) {
-        keep = yield* allHold([
-          lateHook(lease, "cleanup"),
-          Effect.succeed(isReusable(lease.spec) && Exit.isSuccess(exit)),
-          isYoung(entry),
-          environment.isHealthy,
-          lateHook(lease, "reset"),
-          environment.servicesAreReady,
-          ...(warm > 0 ? [refill(entry, environment, task)] : []),
-        ])
+    yield* Effect.addFinalizer((exit) =>
+      Effect.map(tidyUp(entry, lease, Exit.isSuccess(exit)), (isFit) => {
+        keep = isFit
       }),
     )
     yield* runHook(lease, "prepare")

@@ -49,17 +49,23 @@ export const offTheClock = <A, E, R>(wait: Effect.Effect<A, E, R>): Effect.Effec
   })
 
 /** Gives no `result` if the time ran out. `seconds` is what was counted. */
-export const withinTime = Effect.fnUntraced(function* <A, E, R>(most: number, work: Effect.Effect<A, E, R>) {
-  const watch = new Stopwatch(yield* Clock.Clock)
-  const timeUp = Effect.gen(function* () {
-    while (watch.millis < most * 1000) {
-      yield* Effect.sleep(most * 1000 - watch.millis)
-      yield* watch.running.await
-    }
-    yield* noteTimeUp(watch.millis)
-    return Option.none<A>()
+export const withinTime = <A, E, R>(
+  most: number,
+  work: Effect.Effect<A, E, R>,
+): Effect.Effect<{ readonly result: Option.Option<A>; readonly seconds: number }, E, R> =>
+  Effect.withFiber((fiber) => {
+    const watch = new Stopwatch(fiber.getRef(Clock.Clock))
+    const timed = Effect.provideService(Effect.asSome(work), Watches, [...fiber.getRef(Watches), watch])
+    // `raceFirst` starts the work first, and no timer if that ends without a wait.
+    const raced = Effect.raceFirst(timed, timeUp(watch, most * 1000))
+    return Effect.map(raced, (result) => ({ result, seconds: watch.millis / 1000 }))
   })
-  const timed = Effect.provideService(Effect.asSome(work), Watches, [...(yield* Watches), watch])
-  const result = yield* Effect.raceFirst(timed, timeUp)
-  return { result, seconds: watch.millis / 1000 }
+
+const timeUp = Effect.fnUntraced(function* (watch: Stopwatch, millis: number) {
+  while (watch.millis < millis) {
+    yield* Effect.sleep(millis - watch.millis)
+    yield* watch.running.await
+  }
+  yield* noteTimeUp(watch.millis)
+  return Option.none<never>()
 })

@@ -1,10 +1,12 @@
 /** Calls a task's own function with promises in place of Effects, and sorts out whose failure a throw is. */
+import type * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import { describe, Fault } from "../errors.ts"
 import { inAnyCase } from "../task/columns.ts"
 import { staysInside } from "../task/fields.ts"
-import type { TaskContext } from "../task/functions.ts"
+import type { Row, TaskContext } from "../task/functions.ts"
 import { describeExit, KEPT_CHARACTERS, runCommand } from "./command.ts"
 import { callTool, type Lease } from "./lease.ts"
 
@@ -18,51 +20,79 @@ type Inside = <A>(use: (lease: Lease) => Effect.Effect<A, Error>) => Promise<A>
 export const withLease = <A>(context: TaskContext, use: (lease: Lease) => Effect.Effect<A, Error>): Promise<A> =>
   (Reflect.get(context, INSIDE) as Inside)(use)
 
-export const callFunction = Effect.fnUntraced(function* <A>(
+export const callFunction = <A>(
   lease: Lease,
   by: Fault["by"],
   run: (context: TaskContext) => A | Promise<A>,
-): Effect.fn.Return<A, Fault | Threw> {
-  const runPromise = Effect.runPromiseWith(yield* Effect.context())
-  // Remembered here, since the function may catch it and carry on to a score.
-  let fault: Fault | undefined
-  const result = yield* Effect.tryPromise({
-    try: async (timeUp) => {
-      // A function that runs on must not act in the next episode.
-      const signal = AbortSignal.any([timeUp, lease.over])
-      const remember = (error: Error) =>
-        Effect.sync(() => {
-          if (error instanceof Fault) fault ??= error
-        })
-      const promise = async <B>(work: Effect.Effect<B, Error>) => {
-        signal.throwIfAborted()
-        return runPromise(Effect.tapError(work, remember), { signal })
+): Effect.Effect<A, Fault | Threw> =>
+  Effect.contextWith((services: Context.Context<never>) =>
+    Effect.callback<A, Fault | Threw>((resume) => {
+      const call = new Call(lease, services)
+      const succeed = (value: A) => resume(call.fault ?? Effect.succeed(value))
+      const fail = (error: unknown) => resume(call.fault ?? sortOut(error, by))
+      try {
+        const returned = run(contextOf(lease, call))
+        if (Predicate.isPromiseLike(returned)) returned.then(succeed, fail)
+        else succeed(returned)
+      } catch (error) {
+        fail(error)
       }
-      return run(contextOf(lease, signal, promise))
-    },
-    catch: (error) =>
-      // By name: the task may have imported another copy of the class.
-      error instanceof Error && error.name === "Unavailable"
-        ? new Fault({ by, message: describe(error) })
-        : new Threw({ message: describe(error) }),
-  }).pipe(
-    Effect.onInterrupt(() => Effect.sync(lease.environment.spoil)),
-    Effect.result,
+      return Effect.sync(() => {
+        call.timeUp.abort()
+        lease.environment.spoil()
+      })
+    }),
   )
-  return yield* fault ?? Effect.fromResult(result)
-})
 
-function contextOf(
-  lease: Lease,
-  signal: AbortSignal,
-  promise: <A>(work: Effect.Effect<A, Error>) => Promise<A>,
-): TaskContext {
+const sortOut = (error: unknown, by: Fault["by"]): Fault | Threw =>
+  // By name: the task may have imported another copy of the class.
+  error instanceof Error && error.name === "Unavailable"
+    ? new Fault({ by, message: describe(error) })
+    : new Threw({ message: describe(error) })
+
+/** One call's way back into Effect. Its signal costs more than most calls do, so it is made only when asked for. */
+class Call {
+  /** Remembered here, since the function may catch it and carry on to a score. */
+  fault: Fault | undefined
+  readonly timeUp = new AbortController()
+  readonly #lease: Lease
+  readonly #services: Context.Context<never>
+  #signal: AbortSignal | undefined
+
+  constructor(lease: Lease, services: Context.Context<never>) {
+    this.#lease = lease
+    this.#services = services
+  }
+
+  /** A function that runs on must not act in the next episode. */
+  get signal(): AbortSignal {
+    this.#signal ??= AbortSignal.any([this.timeUp.signal, this.#lease.over.signal])
+    return this.#signal
+  }
+
+  async promise<A>(work: Effect.Effect<A, Error>): Promise<A> {
+    const { signal } = this
+    signal.throwIfAborted()
+    const remembered = Effect.tapError(work, (error) =>
+      Effect.sync(() => {
+        if (error instanceof Fault) this.fault ??= error
+      }),
+    )
+    return Effect.runPromiseWith(this.#services)(remembered, { signal })
+  }
+}
+
+function contextOf(lease: Lease, call: Call): TaskContext & { readonly [INSIDE]: Inside } {
+  const promise = <A>(work: Effect.Effect<A, Error>) => call.promise(work)
+  let row: Row | undefined
   const exec: TaskContext["exec"] = (argv, options) =>
     promise(Effect.flatMap(lease.workplace, (place) => runCommand(place, { argv }, options?.input)))
-  const inside: Inside = (use) => promise(use(lease))
   return {
-    ...{ [INSIDE]: inside },
-    row: inAnyCase(structuredClone(lease.task.row)),
+    [INSIDE]: (use) => promise(use(lease)),
+    get row() {
+      row ??= inAnyCase(structuredClone(lease.task.row))
+      return row
+    },
     // Read only when asked for, which is how a stored episode finds out that the function needs its environment.
     get state() {
       return lease.state
@@ -70,7 +100,9 @@ function contextOf(
     get workdir() {
       return lease.environment.place.workdir
     },
-    signal,
+    get signal() {
+      return call.signal
+    },
     exec,
     callTool: (name, args = {}) => promise(callTool(lease, name, args)),
     async readFile(path) {

@@ -5,11 +5,11 @@ import { deriveSeed } from "../random.ts"
 import type { Actions } from "../task/actions.ts"
 import { endOfStop, firstOf } from "./actions/stops.ts"
 import { cutText } from "./actions/truncation.ts"
-import type { ChatEngine, Generation, Sampling, TokenEngine } from "./engine.ts"
+import type { ChatEngine, Generation, Sampling, TokenEngine, TurnRequest } from "./engine.ts"
 import { Ledger, type Sequence } from "./ledger.ts"
-import type { Message, Observation, PromptMessage, Reply, ToolSchema } from "./messages.ts"
+import type { Message, Observation, PromptMessage, Reply, ToolCall, ToolSchema } from "./messages.ts"
 import { cutPrompt, type PromptCut } from "./prompt-cut.ts"
-import { inActions, inCalls } from "./speech.ts"
+import { inActions, inCalls, type Speech } from "./speech.ts"
 import type { Placed } from "./vision/vision.ts"
 
 export interface Opening {
@@ -42,67 +42,102 @@ export interface Conversation {
 }
 
 export const converse = (engine: TokenEngine | ChatEngine, opening: Opening): Effect.Effect<Conversation, Fault> =>
-  engine.kind === "tokens" ? inTokens(engine, opening) : Effect.sync(() => inMessages(engine, opening))
+  engine.kind === "tokens"
+    ? encoding(() => new InTokens(engine, opening))
+    : Effect.sync(() => inMessages(engine, opening))
 
 const NOTHING: Placed = { ids: new Int32Array(), media: [] }
+const nothing = () => NOTHING
 
 const encoding = <A>(encode: () => A) =>
   Effect.try({ try: encode, catch: (error) => engineFault(`The conversation cannot be encoded: ${describe(error)}`) })
 
-const inTokens = Effect.fnUntraced(function* (engine: TokenEngine, opening: Opening) {
-  const { format } = engine
-  // A policy that samples an image's token ends its episode there, so no prompt ever holds one without its image.
-  const stopIds = [...format.stopIds, ...(format.vision?.reserved ?? [])]
-  const { actions, tools } = opening
-  const speech = yield* encoding(() => (actions ? inActions(format, actions) : inCalls(format, tools)))
-  const prompt = yield* encoding(() => cutPrompt(speech.prompt(opening.instruction), opening.cut))
-  const ledger = new Ledger(prompt.ids, prompt.media)
-  let turn = 0
-  let coming = () => NOTHING
+class InTokens implements Conversation {
+  readonly #engine: TokenEngine
+  readonly #opening: Opening
+  readonly #speech: Speech
+  readonly #ledger: Ledger
+  readonly #stopIds: ReadonlyArray<number>
+  #turn = 0
+  /** The last turn's observations, which enter the ledger only if another turn follows. */
+  #coming = nothing
 
-  const show: Conversation["show"] = (observations) =>
-    encoding(() => {
-      const { shown, placed } = speech.observe(observations.map(({ content }) => content))
-      coming = placed
+  constructor(engine: TokenEngine, opening: Opening) {
+    const [{ format }, { actions, tools }] = [engine, opening]
+    this.#engine = engine
+    this.#opening = opening
+    this.#speech = actions ? inActions(format, actions) : inCalls(format, tools)
+    const prompt = cutPrompt(this.#speech.prompt(opening.instruction), opening.cut)
+    this.#ledger = new Ledger(prompt.ids, prompt.media)
+    // A policy that samples an image's token ends its episode there, so no prompt ever holds one without its image.
+    this.#stopIds = format.vision ? [...format.stopIds, ...format.vision.reserved] : format.stopIds
+  }
+
+  next(strings: ReadonlyArray<string> = []): Effect.Effect<Turn | null, Fault> {
+    return Effect.flatMap(encoding(this.#coming), (observed) => {
+      const request = this.#requestAfter(observed, strings)
+      if (!request) return Effect.succeed(null)
+      return Effect.flatMap(this.#engine.generate(request), (sampled) => {
+        const flaw = sampled && flawIn(sampled, request)
+        return flaw
+          ? engineFault(`The engine returned ${flaw}.`)
+          : Effect.succeed(sampled && this.#take(sampled, strings))
+      })
+    })
+  }
+
+  show(observations: ReadonlyArray<Observation>): Effect.Effect<ReadonlyArray<Observation>, Fault> {
+    return encoding(() => {
+      const { shown, placed } = this.#speech.observe(observations.map(({ content }) => content))
+      this.#coming = placed
       return observations.map((each, at) => ({ ...each, content: shown[at] ?? "" }))
     })
+  }
 
-  const next = Effect.fnUntraced(function* (strings: ReadonlyArray<string> = []) {
-    const observed = yield* encoding(coming)
-    const room = Math.min(opening.tokens - ledger.responseLength, engine.contextLength - 1 - ledger.length)
-    const maxTokens = Math.min(opening.sampling.maxTokens, room - observed.ids.length)
-    if (maxTokens < 1) return null
+  sequences(): Array<Sequence> {
+    return [this.#ledger.sequence()]
+  }
+
+  #requestAfter(observed: Placed, strings: ReadonlyArray<string>): TurnRequest | undefined {
+    const [ledger, { sampling, tokens, seed }] = [this.#ledger, this.#opening]
+    const room = Math.min(tokens - ledger.responseLength, this.#engine.contextLength - 1 - ledger.length)
+    const maxTokens = Math.min(sampling.maxTokens, room - observed.ids.length)
+    if (maxTokens < 1) return undefined
     ledger.addObserved(observed.ids, observed.media)
+    this.#coming = nothing
+    const within = (ids: Int32Array) => this.#speech.stopAt(ids, strings) !== undefined
+    return {
+      ...sampling,
+      maxTokens,
+      seed: deriveSeed(seed, ++this.#turn),
+      stopIds: this.#stopIds,
+      prompt: ledger.ids(),
+      media: ledger.media,
+      ...(strings.length > 0 && { stops: { strings, within } }),
+    }
+  }
 
-    const seed = deriveSeed(opening.seed, ++turn)
-    const request = { ...opening.sampling, maxTokens, seed, stopIds, prompt: ledger.ids(), media: ledger.media }
-    const stops = { strings, within: (ids: Int32Array) => speech.stopAt(ids, strings) !== undefined }
-    const sampled = yield* engine.generate({ ...request, ...(strings.length > 0 && { stops }) })
-    if (sampled === null) return null
-    const flaw = flawIn(sampled, maxTokens, stopIds)
-    if (flaw) return yield* engineFault(`The engine returned ${flaw}.`)
-    const generation = firstOf(sampled, speech.stopAt(sampled.ids, strings) ?? sampled.ids.length)
-    ledger.addSampled(generation)
+  #take(sampled: Generation, strings: ReadonlyArray<string>): Turn {
+    const end = this.#speech.stopAt(sampled.ids, strings)
+    const generation = end === undefined ? sampled : firstOf(sampled, end)
+    this.#ledger.addSampled(generation)
 
-    const { content, reasoning, calls, action } = speech.read(generation.ids, strings)
-    const toolCalls = calls.map((call, at) => ({ id: `call_${turn}_${at}`, type: "function" as const, function: call }))
+    const { content, reasoning, calls, action } = this.#speech.read(generation.ids, strings)
+    const toolCalls = calls.map(
+      (call, at): ToolCall => ({ id: `call_${this.#turn}_${at}`, type: "function", function: call }),
+    )
     const reply: Reply = {
       role: "assistant",
       content,
       ...(reasoning ? { reasoning_content: reasoning } : {}),
       ...(calls.length > 0 ? { tool_calls: toolCalls } : {}),
     }
-    const cutShort = action === undefined && !format.stopIds.includes(generation.ids.at(-1) ?? -1)
+    const cutShort = action === undefined && !this.#engine.format.stopIds.includes(generation.ids.at(-1) ?? -1)
     return { reply, action, cutShort, tokens: generation.ids.length }
-  })
-  return { next, show, sequences: () => [ledger.sequence()] } satisfies Conversation
-})
+  }
+}
 
-function flawIn(
-  { ids, logprobs, versions }: Generation,
-  maxTokens: number,
-  stopIds: ReadonlyArray<number>,
-): string | undefined {
+function flawIn({ ids, logprobs, versions }: Generation, { maxTokens, stopIds }: TurnRequest): string | undefined {
   if (ids.length === 0 || ids.length > maxTokens) return `${ids.length} tokens, when asked for 1 to ${maxTokens}`
   if (logprobs && logprobs.length !== ids.length) return `${logprobs.length} log-probabilities for ${ids.length} tokens`
   if (versions && versions.length !== ids.length) return `${versions.length} versions for ${ids.length} tokens`

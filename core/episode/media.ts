@@ -1,4 +1,5 @@
 /** Where images stand among an episode's tokens. A video's frames are images. */
+import { plainArray } from "./ledger.ts"
 
 export interface Media {
   /** A `data:` URL, so that the engine and the trainer see the same bytes. */
@@ -24,6 +25,7 @@ export const MEDIA_ID = -1
 
 /** The prompt as a server takes it that expands placeholders itself. */
 export function withPlaceholders(prompt: Int32Array, media: ReadonlyArray<Media> = []): Array<number> {
+  if (media.length === 0) return plainArray(prompt)
   const pieces = media.flatMap(({ start, placeholderIds }, index) => {
     const before = media[index - 1]
     return [[...prompt.subarray(before ? before.start + before.length : 0, start)], placeholderIds]

@@ -1,6 +1,6 @@
 /** What the policy is shown of its calls' results: without secrets, and within the task's limits. */
 import * as Effect from "effect/Effect"
-import type { ToolResult } from "../task/functions.ts"
+import type { ToolImage, ToolResult } from "../task/functions.ts"
 import type { Limits } from "../task/schema.ts"
 import type { Redact } from "../task/secrets.ts"
 import { DAMAGED, decodes, readImage } from "./image.ts"
@@ -14,27 +14,30 @@ export interface Sight {
 }
 
 /** One serves one episode, whose images it counts. Without `sight`, the model takes text alone. */
-export function makeObserver(limits: Limits, redact: Redact, sight: Sight | undefined) {
-  const shown = { images: 0, bytes: 0 }
+export class Observer {
+  readonly #limits: Limits
+  readonly #redact: Redact
+  readonly #sight: Sight | undefined
+  #images = 0
+  #bytes = 0
 
-  async function admit(data: Uint8Array | string): Promise<Part> {
-    const refuse = (why: string): Part => ({ type: "text", text: `[image, not shown: ${why}]` })
-    if (shown.images >= limits.images) return refuse(`an episode may be shown ${limits.images} at most`)
-    const image = readImage(data)
-    if (typeof image === "string") return refuse(image)
-    const { width, height, bytes, url } = image
-    if (shown.bytes + bytes.length > limits.imageBytes)
-      return refuse(`an episode may be shown ${limits.imageBytes} bytes of images at most`)
-    if (Math.max(width / height, height / width) > (sight?.mostAspect ?? Number.POSITIVE_INFINITY))
-      return refuse(`at ${width}x${height} it is too narrow`)
-    if (!(await decodes(image))) return refuse(DAMAGED)
-    shown.images++
-    shown.bytes += bytes.length
-    return { type: "image_url", image_url: { url } }
+  constructor(limits: Limits, redact: Redact, sight: Sight | undefined) {
+    this.#limits = limits
+    this.#redact = redact
+    this.#sight = sight
   }
 
-  return Effect.fnUntraced(function* ({ text, images = [], isError }: ToolResult): Effect.fn.Return<Content> {
-    const sees = sight !== undefined && limits.images > 0
+  observe({ text, images = [], isError }: ToolResult): Effect.Effect<Content> {
+    if (images.length === 0) return Effect.sync(() => this.#contentOf([text], [], isError))
+    return Effect.promise(async () => {
+      const { texts, kept } = await this.#place(text, images)
+      return this.#contentOf(texts, kept, isError)
+    })
+  }
+
+  /** The images that are shown, and the texts around them. */
+  async #place(text: string, images: ReadonlyArray<ToolImage>) {
+    const sees = this.#sight !== undefined && this.#limits.images > 0
     const kept: Array<Part> = []
     const texts: Array<string> = []
     let [before, rest] = ["", text]
@@ -43,9 +46,7 @@ export function makeObserver(limits: Limits, redact: Redact, sight: Sight | unde
       const label = (at === -1 ? undefined : inPlaceOf) ?? ""
       before += at === -1 ? rest && `${rest}\n` : rest.slice(0, at)
       rest = at === -1 ? "" : rest.slice(at + label.length)
-      const part: Part = sees
-        ? yield* Effect.promise(() => admit(data))
-        : { type: "text", text: label || "[image, not shown]" }
+      const part: Part = sees ? await this.#admit(data) : { type: "text", text: label || "[image, not shown]" }
       if (part.type === "text") before += part.text
       else {
         texts.push(before)
@@ -53,13 +54,34 @@ export function makeObserver(limits: Limits, redact: Redact, sight: Sight | unde
         before = ""
       }
     }
+    return { texts: [...texts, before + rest], kept }
+  }
+
+  async #admit(data: Uint8Array | string): Promise<Part> {
+    const limits = this.#limits
+    const refuse = (why: string): Part => ({ type: "text", text: `[image, not shown: ${why}]` })
+    if (this.#images >= limits.images) return refuse(`an episode may be shown ${limits.images} at most`)
+    const image = readImage(data)
+    if (typeof image === "string") return refuse(image)
+    const { width, height, bytes, url } = image
+    if (this.#bytes + bytes.length > limits.imageBytes)
+      return refuse(`an episode may be shown ${limits.imageBytes} bytes of images at most`)
+    if (Math.max(width / height, height / width) > (this.#sight?.mostAspect ?? Number.POSITIVE_INFINITY))
+      return refuse(`at ${width}x${height} it is too narrow`)
+    if (!(await decodes(image))) return refuse(DAMAGED)
+    this.#images++
+    this.#bytes += bytes.length
+    return { type: "image_url", image_url: { url } }
+  }
+
+  #contentOf(texts: ReadonlyArray<string>, images: ReadonlyArray<Part>, isError = false): Content {
     // Secrets go first: shortening could cut one in two.
-    const [first = "", ...others] = shortenAll([...texts, before + rest].map(redact), limits.observationCharacters)
+    const [first = "", ...others] = shortenAll(texts.map(this.#redact), this.#limits.observationCharacters)
     const opening = (isError ? "Error: " : "") + first
-    if (kept.length === 0) return opening
+    if (images.length === 0) return opening
     return [opening, ...others].flatMap((text, index) => [
       ...(text ? [{ type: "text" as const, text }] : []),
-      ...kept.slice(index, index + 1),
+      ...images.slice(index, index + 1),
     ])
-  })
+  }
 }

@@ -43,10 +43,13 @@ export function answerCall(
 }
 
 /** An integer that a float would round, such as an id, keeps its digits when the result is written as JSON again. */
-export const parseExactly = (text: string): unknown =>
-  JSON.parse(text, (key, value: unknown, context?: { readonly source?: string }) =>
-    key !== "" && isRounded(value, context?.source) ? Reflect.get(JSON, "rawJSON")(context?.source ?? "") : value,
-  )
+export const parseExactly = (text: string): unknown => JSON.parse(text, LONG_NUMBER.test(text) ? keepDigits : undefined)
+
+/** Every integer with fewer digits is a float exactly, and a reviver is slow. */
+const LONG_NUMBER = /\d{16}/
+
+const keepDigits = (key: string, value: unknown, context?: { readonly source?: string }) =>
+  key !== "" && isRounded(value, context?.source) ? Reflect.get(JSON, "rawJSON")(context?.source ?? "") : value
 
 export function parseArguments(text: string): Record<string, unknown> | undefined {
   try {

@@ -1,7 +1,7 @@
 /** The policy's turns as evaluators read them. A live episode and a stored one both come through here. */
 import type { Actions } from "../task/actions.ts"
-import type { Turn } from "./agent-loop.ts"
 import type { Reply } from "./messages.ts"
+import type { Turn } from "./transcript.ts"
 
 const isInline = ({ observations = "inline" }: Actions) => observations === "inline"
 

@@ -20,7 +20,7 @@ export function absentLease(
   task: Task,
   spec: Spec,
   commons: Lease["commons"],
-  over: AbortSignal,
+  over: Lease["over"],
   onMissed: () => void,
 ): Lease {
   function missed(): Fault {

@@ -151,7 +151,7 @@ export const rescore = Effect.fnUntraced(function* (
     let verdict = foreseen.kept[at]
     if (verdict === "runs") {
       let neededEnvironment = false
-      const lease = absentLease(task, spec, commons, over.signal, () => {
+      const lease = absentLease(task, spec, commons, over, () => {
         neededEnvironment = true
       })
       const result = yield* Effect.result(judgeWith(evaluator, { ...done, lease }))
@@ -169,7 +169,7 @@ export const rescore = Effect.fnUntraced(function* (
     kept.push(nameOf(evaluator))
   }
 
-  const lease = absentLease(task, spec, commons, over.signal, () => {})
+  const lease = absentLease(task, spec, commons, over, () => {})
   const scored = yield* Effect.result(rewardFrom({ ...done, lease }, judged))
   if (readWhatWasNotStored) {
     return yield* refuse(

@@ -1,7 +1,8 @@
 /** Rebuilds from a stored episode just what its evaluators were given. */
-import type { Turn } from "../episode/agent-loop.ts"
+
 import type { Scoring } from "../episode/episode.ts"
 import { type Content, imagesIn, type Message, type Reply, textOf } from "../episode/messages.ts"
+import type { Turn } from "../episode/transcript.ts"
 import { answerIn, turnOf } from "../episode/turns.ts"
 import type { StoredEpisode } from "../run/stored-episode.ts"
 import type { Actions } from "../task/actions.ts"

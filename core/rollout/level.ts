@@ -1,5 +1,6 @@
 /** Counts what is in one place, and adds that count up over time, so that any two readings give its mean between them. */
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
+import { bracketed } from "../bracketed.ts"
 
 export interface Reading {
   /** The sum of all stays so far, in seconds. */
@@ -41,11 +42,7 @@ export class Level {
   }
 
   during<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    return Effect.acquireUseRelease(
-      Effect.sync(() => this.enter()),
-      () => work,
-      (leave) => Effect.sync(leave),
-    )
+    return bracketed(work, () => this.enter())
   }
 
   read(): Reading {

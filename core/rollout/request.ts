@@ -1,8 +1,9 @@
 /** What a caller asks of the rollout: one episode. */
 import type * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
-import type { Meter, Transcript } from "../episode/agent-loop.ts"
+import type { Meter } from "../episode/agent-loop.ts"
 import type { ChatEngine, Sampling, TokenEngine } from "../episode/engine.ts"
+import type { Transcript } from "../episode/transcript.ts"
 import { deriveSeed } from "../random.ts"
 import type { Task } from "../task/task.ts"
 import type { Peer } from "./peers.ts"

@@ -12,6 +12,7 @@ import { report } from "../progress.ts"
 import { runEpisode } from "./attempts.ts"
 import type { Bounds } from "./controller.ts"
 import { defaultFaultPolicy, type FaultPolicy, mostlyFaults, watchFaults } from "./fault-policy.ts"
+import { Gate } from "./gate.ts"
 import type { Request } from "./request.ts"
 import { makeSteeredStages } from "./steering.ts"
 
@@ -23,6 +24,9 @@ export interface RolloutOptions {
   readonly record?: (episode: Episode) => Effect.Effect<void, RunFailed>
 }
 
+/** An episode's record takes several times the memory that the episode does, and thousands may end at once. */
+const MOST_BEING_RECORDED = 64
+
 /** One set of stages, for as many streams as the scope sees. What they learn about their sizes carries over. */
 export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions) {
   const [pool, engine] = [yield* Pool, yield* Engine]
@@ -30,6 +34,7 @@ export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions)
   const policy = { ...defaultFaultPolicy, ...options.faults }
   const stopped = yield* Deferred.make<string>()
   const { record = () => Effect.void } = options
+  const recording = new Gate(MOST_BEING_RECORDED, () => 0)
   const whyStop = watchFaults(policy.window)
   // Interrupted all at once and awaited, so that none is let in to take the place of another that is leaving.
   const underWay = yield* FiberSet.make<Episode, RunFailed>()
@@ -40,7 +45,7 @@ export const makeRollout = Effect.fnUntraced(function* (options: RolloutOptions)
     if (cause) yield* Deferred.succeed(stopped, cause)
   })
 
-  const means = { pool, engine, stages, policy, cancelled: Deferred.await(stopped), record }
+  const means = { pool, engine, stages, policy, cancelled: Deferred.await(stopped), record, recording }
   const start = (request: Request, onAdmitted: Effect.Effect<unknown> = Effect.void) =>
     FiberSet.run(
       underWay,

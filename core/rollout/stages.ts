@@ -2,26 +2,15 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
-import type { Meter } from "../episode/agent-loop.ts"
-import { Progress, type Stage } from "../progress.ts"
-import { traced } from "../tracing.ts"
+import { bracketed } from "../bracketed.ts"
+import { Progress } from "../progress.ts"
 import { byStage, type Limits } from "./controller.ts"
 import { Gate } from "./gate.ts"
 import { Level } from "./level.ts"
-import { ROOM, WEIGHTS, watchForStalls } from "./stalls.ts"
+import { type Course, Passage } from "./passage.ts"
+import { ROOM, watchForStalls } from "./stalls.ts"
+import type { Timeline } from "./timeline.ts"
 import type { Place, Readings, Scarce } from "./usage.ts"
-
-const WAITS_FOR: Readonly<Record<Stage, string>> = {
-  acquire: "an environment",
-  run: "the engine",
-  evaluate: "an evaluator",
-}
-
-/** One episode's way through. */
-export interface Passage extends Meter {
-  inStage<A, E, R>(stage: Stage, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R>
-  forWeights<A>(wait: Effect.Effect<A>): Effect.Effect<A>
-}
 
 export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
   const [progress, clock, waitsFor] = [yield* Progress, yield* Clock.Clock, yield* watchForStalls]
@@ -42,57 +31,34 @@ export const makeStages = Effect.fnUntraced(function* (limits: Limits) {
   const full: Record<Scarce, number> = { engine: 0, cpu: 0, memory: 0, environments: 0 }
   const episodes = { acquire: 0, run: 0, evaluate: 0 }
   let [tokens, failedStarts] = [0, 0]
-  const countFailedStart = Effect.sync(() => failedStarts++)
 
-  const count = (stage: Stage, change: number) =>
-    Effect.sync(() => {
+  const course: Course = {
+    clock,
+    gates,
+    levels,
+    waitsFor,
+    countFailedStart: Effect.sync(() => failedStarts++),
+    count(stage, change) {
       episodes[stage] += change
       progress({ type: "stages", episodes: { ...episodes } })
-    })
-
-  function passage(rank: number): Passage {
-    const waiting = <A, E, R>(what: string, work: Effect.Effect<A, E, R>) =>
-      Effect.suspend(() => {
-        waitsFor(self, what)
-        return work
-      })
-    const self: Passage = {
-      inStage(stage, work) {
-        const counted = stage === "acquire" ? Effect.tapError(work, () => countFailedStart) : work
-        const admitted = waiting(WAITS_FOR[stage], traced(stage, {}, counted))
-        const queued = waiting(`a place in the ${stage} stage`, gates[stage].through(rank, admitted))
-        const leave = Effect.andThen(count(stage, -1), waiting("its environment to be given back", Effect.void))
-        return Effect.acquireUseRelease(
-          count(stage, 1),
-          () => queued,
-          () => leave,
-        )
-      },
-      forWeights: (wait) => waiting(WEIGHTS, levels.weights.during(wait)),
-      atEngine: (turn) => waiting("the engine", levels.engine.during(traced("engine", {}, turn))),
-      atTools: (tool, calls) => waiting(`the tool ${tool}`, levels.tools.during(traced("tools", { tool }, calls))),
-      onTokens(count) {
-        tokens += count
-        progress({ type: "tokens", count })
-      },
-    }
-    return self
+    },
+    onTokens(count) {
+      tokens += count
+      progress({ type: "tokens", count })
+    },
   }
 
   return {
     levels,
     full,
     /** Holds one place among the environments. */
-    admit: <A, E, R>(rank: number, work: (passage: Passage) => Effect.Effect<A, E, R>) =>
-      Effect.suspend(() => {
-        const way = passage(rank)
-        waitsFor(way, ROOM)
-        const inside = Effect.suspend(() => work(way))
-        return Effect.ensuring(
-          entrance.through(rank, inside),
-          Effect.sync(() => waitsFor(way)),
-        )
-      }),
+    admit<A, E, R>(rank: number, timeline: Timeline, work: (passage: Passage) => Effect.Effect<A, E, R>) {
+      const passage = new Passage(course, rank, timeline)
+      return bracketed(entrance.through(rank, work(passage)), () => {
+        waitsFor(passage, ROOM)
+        return () => waitsFor(passage)
+      })
+    },
     resize(next: Limits): void {
       byStage((stage) => gates[stage].resize(next[stage]))
       entrance.resize(next.environments)

@@ -1,6 +1,6 @@
 /** What a run's folder holds. A change that an older reader would misread needs a new version, and a migration. */
 import type { Episode } from "../episode/episode.ts"
-import { NO_VERSION } from "../episode/ledger.ts"
+import { NO_VERSION, plainArray } from "../episode/ledger.ts"
 import type { Media } from "../episode/media.ts"
 import type { Usage } from "../rollout/usage.ts"
 import type { PolicyUpdate } from "../training/trainer.ts"
@@ -101,13 +101,19 @@ export interface ExportedEpisode extends Omit<Episode, "sequences" | "retried" |
 export function exportEpisode(whole: Episode): ExportedEpisode {
   const { retried: _, toolErrors: __, trace: ___, toolset: ____, ...episode } = whole
   const sequences = episode.sequences.map((sequence) => ({
-    promptIds: [...sequence.promptIds],
-    responseIds: [...sequence.responseIds],
-    mask: [...sequence.mask],
-    // Nine digits give any 32-bit float back exactly.
-    logprobs: Array.from(sequence.logprobs, (value) => (Number.isNaN(value) ? null : Number(value.toPrecision(9)))),
-    versions: Array.from(sequence.versions, (version) => (version === NO_VERSION ? null : version)),
+    promptIds: plainArray(sequence.promptIds),
+    responseIds: plainArray(sequence.responseIds),
+    mask: plainArray(sequence.mask),
+    logprobs: plainLogprobs(sequence.logprobs),
+    versions: plainArray(sequence.versions).map((version) => (version === NO_VERSION ? null : version)),
     media: sequence.media,
   }))
   return { ...episode, sequences }
+}
+
+/** Nine digits give any 32-bit float back exactly. */
+function plainLogprobs(logprobs: Float32Array): Array<number | null> {
+  const plain: Array<number | null> = []
+  for (const value of logprobs) plain.push(Number.isNaN(value) ? null : Number(value.toPrecision(9)))
+  return plain
 }

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Episode } from "../episode/episode.ts"
 import type { Toolset } from "../episode/toolset.ts"
+import { kept } from "../kept.ts"
 import { deriveSeed } from "../random.ts"
 import { type Request, requestsFor } from "../rollout/request.ts"
 import { makeRollout, type RolloutOptions } from "../rollout/rollout.ts"
@@ -14,17 +15,20 @@ import { count, countRetry, Scores } from "./summary.ts"
 import { makeWarner } from "./warnings.ts"
 
 const MOST_KNOWN_TOOLSETS = 10_000
+const MOST_DIGESTS = 16
+
+const digestOf = (text: string) => [0, 1].map((half) => deriveSeed(half, text).toString(16).padStart(8, "0")).join("")
 
 export const makeRecorder = Effect.fnUntraced(function* (settings: Settings, faults: RolloutOptions["faults"] = {}) {
   const store = yield* RunStore
   const warnOf = makeWarner()
-  const known = new Set<string>()
+  const [known, digests] = [new Set<string>(), new Map<string, string>()]
   let { counts } = store.past
 
   /** Most of a run's episodes have the same one, which may be longer than they are. */
   const keep = Effect.fnUntraced(function* (toolset: Toolset) {
     const text = JSON.stringify(toolset)
-    const digest = [0, 1].map((half) => deriveSeed(half, text).toString(16).padStart(8, "0")).join("")
+    const digest = kept(digests, text, () => digestOf(text), MOST_DIGESTS)
     if (known.has(digest)) return digest
     if (known.size >= MOST_KNOWN_TOOLSETS) known.clear()
     known.add(digest)

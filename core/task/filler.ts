@@ -10,7 +10,6 @@ import { problemsWithEvaluators } from "./evaluators/checks.ts"
 import type { Row } from "./functions.ts"
 import type { SourcedRow } from "./rows.ts"
 import { type Spec, specWith } from "./schema.ts"
-import { redactor } from "./secrets.ts"
 import type { Origin, Place, Source } from "./task.ts"
 import { fieldsIn, fill } from "./template.ts"
 
@@ -26,6 +25,16 @@ export class Problems extends Error {
     super(problems.map(({ message }) => message).join("\n"))
     this.problems = problems
   }
+}
+
+interface Parsed<A> {
+  readonly data: A
+  /** Each `${VARIABLE}` that was read. */
+  readonly variables: ReadonlyMap<string, string>
+}
+
+export interface Filled extends Pick<Parsed<Spec>, "variables"> {
+  readonly spec: Spec
 }
 
 export type Filler = ReturnType<typeof makeFiller>
@@ -44,9 +53,11 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
   const varying = Object.fromEntries(Object.entries(template).filter(([key]) => isVarying(key)))
   let Varying = z.object(Object.fromEntries(Object.entries(Whole.shape).filter(([key]) => key in varying)))
   let first: Spec | undefined
+  /** The first row's, before any evaluator was given the row. */
+  let base: Parsed<Spec> | undefined
   let checked = 0
 
-  function parse<A>(schema: z.ZodType<A>, part: Row, row: Row, { workdir, port } = NOWHERE) {
+  function parse<A>(schema: z.ZodType<A>, part: Row, row: Row, { workdir, port } = NOWHERE): Parsed<A> {
     const filled = fill(part, { PORT: port, ...row, workdir, taskdir: folder }, variables)
     const value = typeof solution === "function" ? { ...Object(filled.value), solution: solve(row) } : filled.value
     if (filled.problems.length > 0) throw new Problems(filled.problems)
@@ -67,13 +78,28 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
   const bound = (spec: Spec, row: Row): Spec =>
     readsRows(spec) ? { ...spec, evaluators: spec.evaluators.map((each) => each.forRow?.(row, folder) ?? each) } : spec
 
+  /** The keys that no row changes are parsed once, and all tasks share them. */
+  function parseTask(row: Row): Parsed<Spec> {
+    if (Object.hasOwn(row, "PORT")) return parse(Whole, template, row)
+    if (!base) {
+      base = parse(Whole, template, row)
+      return base
+    }
+    const { data, variables } = parse(Varying, varying, row)
+    return { data: { ...base.data, ...data }, variables: new Map([...base.variables, ...variables]) }
+  }
+
   /** `fresh` leaves out the servers and evaluators that are those of the first row. */
   function read(row: Row): { row: Row; spec: Spec; fresh: Spec } {
     const known = Object.hasOwn(row, "PORT") ? undefined : first
-    const changed = known && parse(Varying, varying, row).data
-    const spec = bound(known ? { ...known, ...changed } : parse(Whole, template, row).data, row)
-    const own = readsRows(spec) && { evaluators: spec.evaluators }
-    const fresh: Spec = known ? { ...known, mcpServers: {}, evaluators: [], ...changed, ...own } : spec
+    const spec = bound(parseTask(row).data, row)
+    const fresh: Spec = known
+      ? {
+          ...spec,
+          ...(spec.mcpServers === known.mcpServers && { mcpServers: {} }),
+          ...(spec.evaluators === known.evaluators && { evaluators: [] }),
+        }
+      : spec
     const problems = [
       ...problemsWithBuiltins(origin, fresh),
       ...problemsWithEvaluators(fresh.evaluators, folder),
@@ -131,10 +157,10 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
       if (!Object.hasOwn(row, "PORT")) first ??= spec
       return { row, spec }
     },
-    specOf: (row: Row, place?: Place): Spec => bound(parse(Whole, template, row, place).data, row),
-    redactorOf(row: Row) {
-      const { data, variables } = parse(Whole, template, row)
-      return redactor(bound(data, row), variables)
+    /** Without a `place`, it shares all that the row does not change. */
+    fill(row: Row, place?: Place): Filled {
+      const { data, variables } = place ? parse(Whole, template, row, place) : parseTask(row)
+      return { spec: bound(data, row), variables }
     },
   }
 }

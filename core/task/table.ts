@@ -1,12 +1,15 @@
-/** A file's tasks. Each holds only its number: its row is fetched, and filled in, on every use. */
-import type { Filler } from "./filler.ts"
+/** A file's tasks. Each holds only its number: its row is fetched, and filled in, when it is used. */
+import { kept } from "../kept.ts"
+import type { Filled, Filler } from "./filler.ts"
 import type { Row } from "./functions.ts"
 import { lastHeldOut, Numbers, ROW_CHARACTERS, rankOf, type Spool, TOO_LONG } from "./rows.ts"
-import type { Redact } from "./secrets.ts"
-import type { Origin, Split, Task } from "./task.ts"
+import type { Spec } from "./schema.ts"
+import { type Redact, redactor } from "./secrets.ts"
+import type { Origin, Place, Split, Task } from "./task.ts"
 
 /** Ranks on either side of any that a row's content gives. */
 const RANKS: Readonly<Record<Split, number>> = { heldOut: -1, train: 2 ** 31 }
+const MOST_FILLED = 128
 const MOST_REDACTORS = 4096
 
 interface Shared {
@@ -28,9 +31,10 @@ interface Facts {
 export class TaskTable {
   readonly tasks: Array<Task> = []
   readonly shared: Shared
-  readonly #kept = new Map<number, Row>()
+  readonly #rows = new Map<number, Row>()
   readonly #ranks = new Numbers()
   readonly #solved = new Numbers()
+  readonly #filled = new Map<number, Filled>()
   readonly #redactors = new Map<number, Redact>()
   #lastHeldOut = RANKS.heldOut
 
@@ -44,7 +48,7 @@ export class TaskTable {
     const json = isSpooled || !split ? JSON.stringify(row) : ""
     if (isSpooled && json.length > ROW_CHARACTERS) throw new Error(`${TOO_LONG}.`)
     spool?.add(isSpooled ? json : "")
-    if (!isSpooled) this.#kept.set(this.tasks.length, row)
+    if (!isSpooled) this.#rows.set(this.tasks.length, row)
     this.#ranks.push(split ? RANKS[split] : rankOf(splitBy ?? json))
     this.#solved.push(Number(isSolved))
     this.tasks.push(new Proxy({ table: this, index: this.tasks.length }, asTask) as unknown as Task)
@@ -63,14 +67,26 @@ export class TaskTable {
   }
 
   rowAt(index: number): Row {
-    return this.#kept.get(index) ?? JSON.parse(this.shared.spool?.get(index) ?? "{}")
+    return this.#rows.get(index) ?? JSON.parse(this.shared.spool?.get(index) ?? "{}")
+  }
+
+  specAt(index: number, place?: Place): Spec {
+    const { filler, origin } = this.shared
+    const isPlaced = place && (origin.usesWorkdir || origin.usesPort)
+    return (isPlaced ? filler.fill(this.rowAt(index), place) : this.#filledAt(index)).spec
   }
 
   redactorAt(index: number): Redact {
-    if (this.#redactors.size >= MOST_REDACTORS) this.#redactors.clear()
-    const redact = this.#redactors.get(index) ?? this.shared.filler.redactorOf(this.rowAt(index))
-    this.#redactors.set(index, redact)
-    return redact
+    const make = () => {
+      const { spec, variables } = this.#filledAt(index)
+      return redactor(spec, variables)
+    }
+    return kept(this.#redactors, index, make, MOST_REDACTORS)
+  }
+
+  /** A lease asks for it several times in a row. */
+  #filledAt(index: number): Filled {
+    return kept(this.#filled, index, () => this.shared.filler.fill(this.rowAt(index)), MOST_FILLED)
   }
 }
 
@@ -91,7 +107,7 @@ const FIELDS: { readonly [Name in keyof Task]: (entry: Entry) => Task[Name] } = 
   spec:
     ({ table, index }) =>
     (place) =>
-      table.shared.filler.specOf(table.rowAt(index), place),
+      table.specAt(index, place),
 }
 
 const IS_SOLVED = Symbol()

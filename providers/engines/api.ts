@@ -2,13 +2,14 @@
 import * as Arr from "effect/Array"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import * as HttpClient from "effect/http/HttpClient"
-import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as Random from "effect/Random"
-import * as Schedule from "effect/Schedule"
 import * as z from "zod"
+import { bracketed } from "../../core/bracketed.ts"
 import type { EngineLoad } from "../../core/episode/engine.ts"
 import { describe } from "../../core/errors.ts"
+import { kept } from "../../core/kept.ts"
+import type { Reply } from "./http/reply-reader.ts"
+import { transportTo } from "./http/transport.ts"
 
 /** With no status, the server never answered. */
 export class ApiError extends Data.TaggedError("ApiError")<{ readonly message: string; readonly status?: number }> {}
@@ -21,8 +22,10 @@ export const isContextFull = ({ status, message }: ApiError): boolean => status 
 
 const mayPass = ({ status }: ApiError): boolean => status === undefined || status >= 500
 
-export const retrying = <A>(request: Effect.Effect<A, ApiError>): Effect.Effect<A, ApiError> =>
-  Effect.retry(request, { while: mayPass, times: RETRIES, schedule: Schedule.exponential("250 millis", 3) })
+export const retrying = <A>(request: Effect.Effect<A, ApiError>, retried = 0): Effect.Effect<A, ApiError> =>
+  Effect.catch(request, (error) =>
+    mayPass(error) && retried < RETRIES ? Effect.delay(retrying(request, retried + 1), 250 * 3 ** retried) : error,
+  )
 
 /** Longer than a minute, which is what most quotas are counted over. */
 const THROTTLE_SECONDS = 90
@@ -44,64 +47,51 @@ export function withoutKeys(address: string): string {
 }
 
 export const makeApi = Effect.fnUntraced(function* (address: string, key: string | undefined) {
-  const client = yield* HttpClient.HttpClient
-  const headers = key ? { authorization: `Bearer ${key}` } : {}
+  const send = yield* transportTo(new URL(address), key)
+  const urls = new Map<string, URL>()
+  const urlOf = (route: string) => kept(urls, route, () => apiUrl(address, route))
   const requests = { sent: 0, refused: 0 }
   const counted = <A, E>(as: keyof typeof requests, work: Effect.Effect<A, E>) =>
-    Effect.acquireUseRelease(
-      Effect.sync(() => requests[as]++),
-      () => work,
-      () => Effect.sync(() => requests[as]--),
-    )
+    bracketed(work, () => {
+      requests[as]++
+      return () => requests[as]--
+    })
 
   const failure = (url: URL, what: string, status?: number) => {
     const message = `${url.origin}${url.pathname} ${key ? what.replaceAll(key, "[secret]") : what}`.slice(0, 1000)
     return new ApiError({ message, ...(status ? { status } : {}) })
   }
 
-  /** A POST when there is a body, and a GET otherwise. */
-  function exchange(url: URL, body?: unknown) {
-    const request =
-      body === undefined
-        ? HttpClientRequest.get(url, { headers })
-        : HttpClientRequest.bodyJsonUnsafe(HttpClientRequest.post(url, { headers }), body)
-    return client.execute(request).pipe(
-      Effect.flatMap((response) =>
-        Effect.map(response.text, (text) => ({
-          status: response.status,
-          text,
-          retryAfter: Number(response.headers["retry-after"]),
-        })),
-      ),
-      Effect.mapError(({ reason }) => failure(url, `cannot be reached: ${describe(reason.cause ?? reason._tag)}`)),
-    )
-  }
-
   /** Waits out a rate limit, though not an account with no credit. */
-  const patiently = Effect.fnUntraced(function* (url: URL, body: unknown) {
-    for (let waited = 0; ; ) {
-      const reply = yield* exchange(url, body)
-      if (reply.status !== 429 || reply.text.includes("insufficient_quota") || waited > THROTTLE_SECONDS) return reply
+  const patiently = (url: URL, body: unknown, waited = 0): Effect.Effect<Reply, unknown> =>
+    Effect.flatMap(send(url, body), (reply) => {
+      if (reply.status !== 429 || reply.text.includes("insufficient_quota") || waited > THROTTLE_SECONDS)
+        return Effect.succeed(reply)
       const asked = Math.min(reply.retryAfter, THROTTLE_SECONDS) || Math.min(0.25 + waited / 2, 10)
-      const seconds = asked * (1 + (yield* Random.next) / 2)
-      yield* counted("refused", Effect.sleep(seconds * 1000))
-      waited += seconds
+      return Effect.flatMap(Random.next, (jitter) => {
+        const seconds = asked * (1 + jitter / 2)
+        return Effect.andThen(counted("refused", Effect.sleep(seconds * 1000)), () =>
+          patiently(url, body, waited + seconds),
+        )
+      })
+    })
+
+  function read<A>(url: URL, { status, text }: Reply, schema: z.ZodType<A> | undefined): Effect.Effect<A, ApiError> {
+    if (status !== 200) return failure(url, `answered ${status}: ${text}`, status)
+    try {
+      return Effect.succeed(schema?.parse(JSON.parse(text)) as A)
+    } catch (error) {
+      const why = error instanceof z.ZodError ? z.prettifyError(error) : text
+      return failure(url, `gave an unexpected reply: ${why}`, status)
     }
-  })
+  }
 
   /** With no `schema`, the reply may be any text. */
   function once<A = void>(route: string, schema: z.ZodType<A> | undefined, body?: unknown) {
-    const url = apiUrl(address, route)
-    return Effect.gen(function* () {
-      const { status, text } = yield* counted("sent", patiently(url, body))
-      if (status !== 200) return yield* failure(url, `answered ${status}: ${text}`, status)
-      return yield* Effect.try({
-        try: () => schema?.parse(JSON.parse(text)) as A,
-        catch: (error) => {
-          const why = error instanceof z.ZodError ? z.prettifyError(error) : text
-          return failure(url, `gave an unexpected reply: ${why}`, status)
-        },
-      })
+    const url = urlOf(route)
+    return Effect.matchEffect(counted("sent", patiently(url, body)), {
+      onSuccess: (reply) => read(url, reply, schema),
+      onFailure: (cause) => failure(url, `cannot be reached: ${describe(cause)}`),
     })
   }
 
@@ -113,9 +103,9 @@ export const makeApi = Effect.fnUntraced(function* (address: string, key: string
     /** For a route that a server, or a proxy before it, may lack. */
     ifServed: <A>(route: string, schema: z.ZodType<A>, body?: unknown): Effect.Effect<A | undefined> =>
       Effect.orElseSucceed(once(route, schema, body), () => undefined),
-    ping: Effect.isSuccess(exchange(apiUrl(address, "models"))),
+    ping: Effect.isSuccess(send(urlOf("models"))),
     /** In Prometheus's text format. Empty if it has none. */
-    metrics: exchange(apiUrl(address, "../metrics")).pipe(
+    metrics: send(urlOf("../metrics")).pipe(
       Effect.map(({ status, text }) => (status === 200 ? text : "")),
       Effect.orElseSucceed(() => ""),
     ),

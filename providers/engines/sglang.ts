@@ -7,7 +7,7 @@ import type { Settings } from "../../core/run/settings.ts"
 import { type Api, makeApi, retrying } from "./api.ts"
 import { findServed } from "./served-model.ts"
 import { serverEngine } from "./server-engine.ts"
-import { labelsOf, NOTHING_YET, type Piece } from "./token-server.ts"
+import { labelsOf, NOTHING_YET, type Piece, whenSent } from "./token-server.ts"
 
 const Generated = z.object({
   output_ids: z.array(z.int().nonnegative()),
@@ -58,7 +58,8 @@ const MOST_STOPS = 32
 
 function generate({ api, admin }: Record<"api" | "admin", Api>, request: TurnRequest, adapter: string | undefined) {
   const { prompt, media = [], maxTokens, temperature, topP, seed, stopIds, stops } = request
-  const body = {
+  const bodyWith = (rid: string) => ({
+    rid,
     input_ids: withPlaceholders(prompt, media),
     ...(media.length > 0 && { image_data: media.map(({ url }) => url), return_prompt_token_ids: true }),
     ...(adapter && { lora_path: adapter }),
@@ -81,13 +82,14 @@ function generate({ api, admin }: Record<"api" | "admin", Api>, request: TurnReq
       skip_special_tokens: false,
       no_stop_trim: true,
     },
-  }
+  })
   const once = Effect.suspend(() => {
     // New for each try, as an id that is in use is refused. Of one length, as an abort matches by prefix.
     const rid = crypto.randomUUID()
     // The server also notices a closed connection, but only every few seconds.
     const abort = admin.once("../abort_request", undefined, { rid }).pipe(Effect.interruptible, Effect.timeout(2000))
-    return Effect.onInterrupt(api.once("../generate", Generated, { ...body, rid }), () => Effect.ignore(abort))
+    const body = whenSent(() => bodyWith(rid))
+    return Effect.onInterrupt(api.once("../generate", Generated, body), () => Effect.ignore(abort))
   })
   return Effect.map(retrying(once), pieceOf)
 }

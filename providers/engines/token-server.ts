@@ -43,8 +43,13 @@ interface Span {
   readonly end: number
 }
 
-export const labelsOf = (ids: ReadonlyArray<number>, spans: ReadonlyArray<Span>) =>
-  ids.map((_, index) => spans.find(({ start, end }) => start <= index && index < end)?.version)
+export const labelsOf = (ids: ReadonlyArray<number>, spans: ReadonlyArray<Span>): Piece["labels"] =>
+  spans.length === 0
+    ? undefined
+    : ids.map((_, index) => spans.find(({ start, end }) => start <= index && index < end)?.version)
+
+/** A request's body that lasts only while it is written, and not while the engine works: its plain ids are twice the size. */
+export const whenSent = (body: () => object) => ({ toJSON: body })
 
 /** Each is summed over its labels, since a server has a series for each of its engines. */
 export const loadInMetrics = (api: Api, names: Readonly<Record<keyof EngineLoad, string>>) =>

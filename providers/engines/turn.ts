@@ -1,5 +1,6 @@
 /** One turn from a server. Where the server ends it early, it is asked again with what was sampled so far. */
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import type { Generation, TurnRequest } from "../../core/episode/engine.ts"
 import { NO_VERSION } from "../../core/episode/ledger.ts"
 import { engineFault, type Fault } from "../../core/errors.ts"
@@ -17,15 +18,13 @@ export const sampleTurn = Effect.fnUntraced(function* (
   sameTokenizer: boolean,
 ): Effect.fn.Return<Generation | null, Fault> {
   const { name } = server.api
-  const { stops, ...plain } = request
-  const { stopIds, maxTokens } = request
+  const { stops, stopIds, maxTokens } = request
   // A server with no tokenizer refuses stop strings.
-  const asked = sameTokenizer ? request : plain
+  let asked = sameTokenizer ? request : Struct.omit(request, ["stops"])
   const pieces: Array<Piece> = []
-  let { prompt, seed } = request
 
   for (let sampled = 0, idle = 0; ; ) {
-    const piece = yield* samplePiece(server, { ...asked, prompt, seed, maxTokens: maxTokens - sampled })
+    const piece = yield* samplePiece(server, asked)
     if (!piece) break
     pieces.push(piece)
     const { ids, finish } = piece
@@ -40,9 +39,9 @@ export const sampleTurn = Effect.fnUntraced(function* (
     }
     if (ids.length > 0) {
       idle = 0
-      prompt = Int32Array.from([...prompt, ...ids])
+      const prompt = Int32Array.from([...asked.prompt, ...ids])
       // The same seed would draw the same random numbers again.
-      seed = deriveSeed(request.seed, sampled)
+      asked = { ...asked, prompt, seed: deriveSeed(request.seed, sampled), maxTokens: maxTokens - sampled }
       continue
     }
     if (idle > MOST_PAUSE_SECONDS) {
@@ -58,12 +57,13 @@ export const sampleTurn = Effect.fnUntraced(function* (
 /** Gives nothing when the context is full. */
 function samplePiece(server: TokenServer, request: TurnRequest): Effect.Effect<Piece | undefined, Fault> {
   return server.sample(request).pipe(
-    Effect.flatMap((piece) => {
+    // The prompt's copy goes no further: it is larger than all the rest, and what an old episode holds is collected late.
+    Effect.flatMap(({ prompt: seen, ...piece }) => {
       const { ids, logprobs } = piece
       if (logprobs.length !== ids.length) {
         return engineFault(`${server.api.name} gave ${logprobs.length} log-probabilities for ${ids.length} tokens.`)
       }
-      const differs = ids.length > 0 && difference(request, piece.prompt)
+      const differs = ids.length > 0 && difference(request, seen)
       return differs ? engineFault(`${server.api.name} ${differs}`) : Effect.succeed(piece)
     }),
     Effect.catchTag("ApiError", (error) => {
@@ -85,21 +85,21 @@ function difference({ prompt, media = [] }: TurnRequest, seen: Piece["prompt"]):
 }
 
 function joined(pieces: ReadonlyArray<Piece>, stopIds: ReadonlyArray<number>, isExact: boolean): Generation | null {
-  const all = pieces.flatMap(({ ids }) => ids)
+  const all = ([] as Array<number>).concat(...pieces.map(({ ids }) => ids))
   if (all.length === 0 && pieces.at(-1)?.finish !== "length") return null
   // llama.cpp takes no stop ids, and may have gone on past one.
   const length = all.findIndex((id) => stopIds.includes(id)) + 1 || all.length
-  const logprobs = pieces.flatMap((piece) => piece.logprobs).slice(0, length)
-  const versions = Int32Array.from(
+  const logprobs = ([] as Array<number>).concat(...pieces.map((piece) => piece.logprobs))
+  const sampled = {
+    ids: new Int32Array(all.slice(0, length)),
+    logprobs: isExact ? new Float32Array(logprobs.slice(0, length)) : null,
+  }
+  if (pieces.every(({ labels }) => !labels)) return { ...sampled, version: null }
+  const versions = new Int32Array(
     pieces.flatMap(({ ids, labels }) => ids.map((_, at) => versionIn(labels?.[at]))).slice(0, length),
   )
   const [first = NO_VERSION] = versions
-  return {
-    ids: Int32Array.from(all.slice(0, length)),
-    logprobs: isExact ? Float32Array.from(logprobs) : null,
-    version: first === NO_VERSION ? null : first,
-    versions,
-  }
+  return { ...sampled, version: first === NO_VERSION ? null : first, versions }
 }
 
 const versionIn = (label = ""): number => (/^\d{1,9}$/.test(label) ? Number(label) : NO_VERSION)

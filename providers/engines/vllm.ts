@@ -2,13 +2,14 @@
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { Sampling, TurnRequest } from "../../core/episode/engine.ts"
+import { plainArray } from "../../core/episode/ledger.ts"
 import { withPlaceholders } from "../../core/episode/media.ts"
 import { engineFault } from "../../core/errors.ts"
 import type { Settings } from "../../core/run/settings.ts"
 import { type Api, makeApi } from "./api.ts"
 import { findServed } from "./served-model.ts"
 import { serverEngine } from "./server-engine.ts"
-import { labelsOf, loadInMetrics, type Piece } from "./token-server.ts"
+import { labelsOf, loadInMetrics, type Piece, whenSent } from "./token-server.ts"
 
 /** vLLM writes -9999 for one that it lacks. */
 const Logprob = z
@@ -22,13 +23,16 @@ const Choice = z.object({
   weight_versions: z.array(z.object({ version: z.string(), start: z.int(), end: z.int() })).nullish(),
 })
 
-const Prompt = z.array(z.int()).nullish()
+/** Each id is compared with the one that was sent, so none is checked here. */
+const Prompt = z.custom<Array<number>>(Array.isArray).nullish()
 
-const Completion = z.object({
-  choices: z.tuple([
-    Choice.extend({ prompt_token_ids: Prompt, logprobs: z.object({ token_logprobs: z.array(Logprob) }) }),
-  ]),
-})
+const Completion = z.compile(
+  z.object({
+    choices: z.tuple([
+      Choice.extend({ prompt_token_ids: Prompt, logprobs: z.object({ token_logprobs: z.array(Logprob) }) }),
+    ]),
+  }),
+)
 
 const Generated = z.object({
   prompt_token_ids: Prompt,
@@ -75,14 +79,14 @@ const pieceOf = (choice: z.output<typeof Choice>, logprobs: Array<number>, promp
 })
 
 function fromText(api: Api, request: TurnRequest, model: string) {
-  const body = {
+  const body = whenSent(() => ({
     model,
-    prompt: [...request.prompt],
+    prompt: plainArray(request.prompt),
     ...samplingOf(request),
     add_special_tokens: false,
     return_token_ids: true,
     return_weight_versions: true,
-  }
+  }))
   return Effect.map(api.call("completions", Completion, body), ({ choices: [choice] }) =>
     pieceOf(choice, choice.logprobs.token_logprobs, choice.prompt_token_ids),
   )

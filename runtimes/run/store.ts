@@ -1,6 +1,7 @@
 /** A run as a folder. Logs are only appended to, so a killed run loses at most the line that it was writing. */
 import { appendFile, rm } from "node:fs/promises"
 import { join, resolve } from "node:path"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { describe, RunFailed } from "../../core/errors.ts"
@@ -8,6 +9,7 @@ import { PastBefore } from "../../core/run/outside.ts"
 import { Past } from "../../core/run/past.ts"
 import type { Manifest } from "../../core/run/record.ts"
 import { RunStore } from "../../core/run/run-store.ts"
+import { inBatches } from "./batches.ts"
 import { beginCheckpoint, clearUnfinished, finishCheckpoint, latestCheckpoint } from "./checkpoints.ts"
 import { flush, makeFolder, writeJson } from "./files.ts"
 import { RUNS, requireFree, runPrefix } from "./finding.ts"
@@ -52,16 +54,22 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
       return broken ?? Effect.tapError(onDisk(work), (error) => Effect.sync(() => (broken = error)))
     }).pipe(oneAtATime.withPermit)
 
+  const append = inBatches((take: () => Arr.NonEmptyReadonlyArray<{ readonly log: string; readonly text: string }>) =>
+    write(async () => {
+      // In their order, also between logs: a toolset comes before the episodes that name it.
+      for (const lines of Arr.groupWith(take(), (a, b) => a.log === b.log)) {
+        const file = join(folder, `${lines[0].log}.jsonl`)
+        unflushed.add(file)
+        await appendFile(file, lines.map(({ text }) => text).join(""))
+      }
+    }),
+  )
+
   return RunStore.of({
     folder,
     modelFolder: join(folder, "model"),
     past,
-    append: (log, line) =>
-      write(() => {
-        const file = join(folder, `${log}.jsonl`)
-        unflushed.add(file)
-        return appendFile(file, `${JSON.stringify(line)}\n`)
-      }),
+    append: (log, line) => Effect.suspend(() => append({ log, text: `${JSON.stringify(line)}\n` })),
     commit: Effect.fnUntraced(
       function* (checkpoint, fill) {
         const partial = yield* onDisk(() => beginCheckpoint(folder))

@@ -35,7 +35,7 @@ const guards = [
     "an episode leaves once",
     "rollout/attempts",
     "retried.push(fault)",
-    "retried.push(fault); yield* finish(CANCELLED)",
+    "retried.push(fault); Effect.runFork(means.record(episodeOf(so, CANCELLED)))",
     TRAINING,
   ],
   ["an episode waits for its weights", "rollout/attempts", "if (!notBefore)", "if (true)", TRAINING],

@@ -8,7 +8,7 @@ import { environmentFault, type Fault } from "../../errors.ts"
 import type { Actions } from "../../task/actions.ts"
 import { extraIn, IMAGE, type RichObservation, readerOf, type Step, unread } from "../../tools/actions.ts"
 import { type Content, imagesIn, type PromptMessage } from "../messages.ts"
-import { makeObserver, type Sight } from "../observations.ts"
+import { Observer, type Sight } from "../observations.ts"
 import type { Answered } from "../tool-calls.ts"
 
 /** VerlTool's. It also bounds the work of encoding. */
@@ -39,7 +39,7 @@ export const makeActing = Effect.fnUntraced(function* (
   if (stops.length === 0) return yield* environmentFault("The task's tools name no stop string. Give `actions.stops`.")
   const images = instruction.flatMap(({ content }) => imagesIn(content))
   const extra = { ...extraIn(task.row), ...(images.length > 0 && { images }), ...actions.extra }
-  const observe = makeObserver({ ...spec.limits, observationCharacters: Infinity }, (text) => text, sight)
+  const observer = new Observer({ ...spec.limits, observationCharacters: Infinity }, (text) => text, sight)
 
   function untaken(): Step {
     const step = unread(actors, actions.invalid === "end")
@@ -56,7 +56,7 @@ export const makeActing = Effect.fnUntraced(function* (
       .slice(0, MOST_CHARACTERS)
       .toWellFormed()
     const text = said + IMAGE.repeat(Math.max(0, shown.length - (said.split(IMAGE).length - 1)))
-    const content = yield* observe({ text, images: shown })
+    const content = yield* observer.observe({ text, images: shown })
     // Search-R1's tool calls its `<answer>` invalid as it ends the episode, which is no error.
     const isError = !valid && (!done || rich.error !== undefined)
     return {

@@ -1,4 +1,5 @@
 /** What is particular to one format, as sealed text, and how that becomes a `Format`. */
+import { kept } from "../../kept.ts"
 import { exchange, PROBE, QUESTION, type Turn, tryRender } from "../chat-template.ts"
 import { asFunctionTool, type PromptMessage, type ToolSchema } from "../messages.ts"
 import type { Format, Parsed, Plain } from "./format.ts"
@@ -21,15 +22,6 @@ export interface Syntax {
   /** With its stop token. */
   write(turn: Parsed, tools?: ReadonlyArray<ToolSchema>): string
   observe(results: ReadonlyArray<string>, stop: string, calls: Parsed["calls"]): string
-}
-
-const MOST_KEPT = 256
-
-function kept<A>(known: Map<string, A>, key: string, make: () => A): A {
-  const value = known.get(key) ?? make()
-  if (known.size >= MOST_KEPT && !known.has(key)) known.clear()
-  known.set(key, value)
-  return value
 }
 
 export function formatOf(frame: Frame, syntax: Syntax): Format {

@@ -1,6 +1,7 @@
 /** What the policy did, as terms read it. All of it is from its own turns, and none from the prompt. */
-import type { Turn } from "../../episode/agent-loop.ts"
+
 import type { Stop } from "../../episode/episode.ts"
+import type { Turn } from "../../episode/transcript.ts"
 
 export type Call = Turn["results"][number]
 
