@@ -15,29 +15,35 @@ export const Interpreter = z.string().min(1).default("python3")
 export const moduleSource = (module: string): string =>
   readFileSync(join(pythonPackage, `${module.replaceAll(".", "/")}.py`), "utf8")
 
-const OWN_IMPORT = /^from (tiltyard[\w.]+) import (?:\([^)]*\)|.*)$/gm
-const FUTURE = "from __future__ import annotations"
+const IMPORT = /^(?:from [\w.]+ )?import (?:\([^)]*\)|.*)$/gm
+const OWN_IMPORT = /^from (tiltyard[\w.]+) import /gm
 
 /** The work folder's modules are the agent's. */
-const PRELUDE = `${FUTURE}
+const PRELUDE = `from __future__ import annotations
 import sys
 if "" in sys.path:
     sys.path.remove("")`
 
-/** The texts of a module and of all that it imports, each after those that it needs. */
-function withImports(module: string, texts = new Map<string, string>()): Map<string, string> {
-  if (texts.has(module)) return texts
+/** The sources of a module and of all that it imports, each after those that it needs. */
+function withImports(module: string, sources = new Map<string, string>()): Map<string, string> {
+  if (sources.has(module)) return sources
   const source = moduleSource(module)
-  for (const [, imported = ""] of source.matchAll(OWN_IMPORT)) withImports(imported, texts)
-  return texts.set(module, source.replace(OWN_IMPORT, "").replace(FUTURE, ""))
+  for (const [, imported = ""] of source.matchAll(OWN_IMPORT)) withImports(imported, sources)
+  return sources.set(module, source)
+}
+
+/** With the imports first, our functions lie together in memory, and a fork that calls them copies fewer pages. */
+function joined(module: string): string {
+  const text = [...withImports(module).values()].join("\n")
+  const imports = new Set(text.match(IMPORT)?.filter((line) => !/^from (tiltyard|__future__)/.test(line)))
+  return [`# ${module}`, PRELUDE, ...imports, text.replace(IMPORT, ""), "sys.exit(main())\n"].join("\n")
 }
 
 const programs = new Map<string, string>()
 
 /** The words after `python` that run a module's `main`. A sandbox takes a word of up to 32,000 characters. */
 export function programWords(module: string): [string, string] {
-  const program =
-    programs.get(module) ?? [`# ${module}`, PRELUDE, ...withImports(module).values(), "sys.exit(main())\n"].join("\n")
+  const program = programs.get(module) ?? joined(module)
   programs.set(module, program)
   return ["-c", program]
 }

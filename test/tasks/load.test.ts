@@ -97,6 +97,6 @@ it.for([
   [WITH_ROWS, Buffer.from('{"file":"a"}\n{"file":"é"}', "latin1"), "rows.jsonl:2: this is not UTF-8"],
   [WITH_ROWS, "\n", "rows.jsonl: has no rows"],
   ["", "", "t.yaml:1: a task file must be a map"],
-])("names the place and the cause: %2$s", async ([file, rows, message]) => {
+])("names the place and the cause (%#)", async ([file, rows, message]) => {
   await expect(load({ "t.yaml": file, "rows.jsonl": rows })).rejects.toThrow(message)
 })
