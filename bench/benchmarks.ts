@@ -13,8 +13,18 @@ export interface Benchmark {
 }
 
 export const BENCHMARKS: Readonly<Record<string, Benchmark>> = {
-  race: { measures: "Episodes a second, beside other rollout engines", minutes: 30, sections: ["race"] },
-  capacity: { measures: "What one process holds, and how its costs grow", minutes: 10, sections: ["capacity"] },
+  race: {
+    measures: "Episodes a second, beside other rollout engines",
+    minutes: 25,
+    sections: ["race-functions", "race-functions-delayed", "race-stdio", "race-stdio-delayed"],
+    usage: "[RACE…] [--rounds N]",
+  },
+  capacity: {
+    measures: "What one process holds, and how its costs grow",
+    minutes: 6,
+    sections: ["capacity-holding", "capacity-lengths", "capacity-growth"],
+    usage: "[PART…]",
+  },
   trainer: {
     measures: "The local trainer, beside TRL's",
     minutes: 15,

@@ -74,3 +74,41 @@ export function plotSweep(points: ReadonlyArray<readonly [number, number]>, untu
     "</g></svg>\n",
   ].join("\n")
 }
+
+export interface Bar {
+  readonly label: string
+  readonly isOurs: boolean
+  readonly median: number
+  readonly low: number
+  readonly high: number
+}
+
+/** Panels of bars in two columns, each on a scale of its own that starts at 0. A line shows each bar's range. */
+export function plotBars(title: string, panels: ReadonlyArray<{ title: string; bars: ReadonlyArray<Bar> }>): string {
+  const [LABELS, LENGTH, COLUMN, LINE] = [185, 190, 430, 20]
+  const heightOf = (row: number) =>
+    44 + LINE * Math.max(...panels.slice(2 * row, 2 * row + 2).map(({ bars }) => bars.length))
+  const topOf = (row: number): number => (row === 0 ? 56 : topOf(row - 1) + heightOf(row - 1))
+  const drawn = panels.flatMap(({ title, bars }, index) => {
+    const x = (value: number) => LABELS + Math.round((value / Math.max(...bars.map(({ high }) => high))) * LENGTH)
+    return [
+      `<g transform="translate(${12 + COLUMN * (index % 2)} ${topOf(index >> 1)})"><text font-weight="bold">${title}</text>`,
+      ...bars.map(({ label, isOurs, median, low, high }, at) =>
+        [
+          `<g transform="translate(0 ${LINE * (at + 1)})"><text x="${LABELS - 6}" y="4" text-anchor="end">${label}</text>`,
+          `<path d="M${LABELS} 0H${x(median)}" stroke="${isOurs ? COLOURS[0] : "#aaa"}" stroke-width="14"/>`,
+          `<path d="M${x(low)} 0H${x(high)}" stroke="black"/>`,
+          `<text x="${x(high) + 5}" y="4">${Number(median.toPrecision(3))}</text></g>`,
+        ].join(""),
+      ),
+      "</g>",
+    ]
+  })
+  const size = `width="${2 * COLUMN + 12}" height="${topOf(Math.ceil(panels.length / 2)) - 24}"`
+  return [
+    `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="sans-serif" font-size="12">`,
+    `<title>${title}</title><rect ${size} fill="white"/><text x="12" y="24" font-size="15">${title}</text>`,
+    ...drawn,
+    "</svg>\n",
+  ].join("\n")
+}
