@@ -17,7 +17,7 @@ import { rateOf, type Step, samePrompts, speedTable, withRange, workTable } from
 import { startBesideTrl } from "./trainer/trl.ts"
 
 const words = process.argv.slice(2)
-const [groups = 2, steps = 3] = words.map(Number)
+const [groups = 1, steps = 5] = words.map(Number)
 const run = <A, E>(work: Effect.Effect<A, E, Platform>) => Effect.runPromise(Effect.provide(work, platform))
 
 function rowForTrl(task: Task) {
@@ -57,20 +57,22 @@ async function race() {
 
 const { ours, theirs, updates, played } = await race()
 const leads = theirs.steps.map((step, at) => (ours.steps.map(rateOf)[at] ?? Number.NaN) / rateOf(step))
-const tables = [speedTable([ours, theirs]), workTable([ours, theirs])]
-// LoRA starts with one of its two factors at zero, so the first update gives the other no gradient.
-const last = updates.slice(1).at(-1)
-const errors = last ? Object.values(await gradientErrors(last, played.get(last.step) ?? [], settings)) : []
-const worst = Math.max(...errors)
+const lead = `In ${steps} steps of ${groups * settings.groupSize} episodes, Tiltyard did ${withRange(leads, 1)} times TRL's episodes a second.`
+const speeds = [speedTable([ours, theirs]), workTable([ours, theirs]), lead]
 
-const summary =
-  `In ${steps} steps of ${groups} groups of ${settings.groupSize}, Tiltyard did ${withRange(leads, 1)} times TRL's episodes a second. ` +
+function fail(reason: string, ...blocks: Array<string>): never {
+  print(...speeds, ...blocks)
+  throw new Error(reason)
+}
+
+if (!samePrompts(ours, theirs)) fail("The two sides were not given the same prompts.")
+// LoRA starts with one of its two factors at zero, so the first update gives the other no gradient.
+const last = updates.slice(1).at(-1) ?? fail("Gradients are compared at an update after the first. Give more steps.")
+const errors = Object.values(await gradientErrors(last, played.get(last.step) ?? [], settings))
+const worst = Math.max(...errors)
+const gradients =
   `On one batch, the gradients of the ${errors.length} tensors that train differ from TRL's by ` +
   `${median(errors).toExponential(1)} of their norm at the median, and ${worst.toExponential(1)} at most.`
-const flaw =
-  (!samePrompts(ours, theirs) && "The two sides were not given the same prompts.") ||
-  (!last && "Gradients are compared at an update after the first, and there was none. Give more steps.") ||
-  (!(worst <= TOLERANCE) && `A gradient differs from TRL's by more than ${TOLERANCE}.`)
-if (flaw || words.length > 0) print(...tables, summary)
-else publish("trainer", ...tables, summary)
-if (flaw) throw new Error(flaw)
+if (!(worst <= TOLERANCE)) fail(`A gradient differs from TRL's by more than ${TOLERANCE}.`, gradients)
+if (words.length > 0) print(...speeds, gradients)
+else publish("trainer", ...speeds, gradients)
