@@ -9,7 +9,7 @@ import { publishPlot, report, table } from "./report.ts"
 
 interface Race extends Course {
   readonly title: string
-  /** The peers play fewer, where as many would take them a quarter of an hour. */
+  /** Only with no delay, where the rate does not depend on it: as many would take a peer ten minutes. */
   readonly peersEpisodes?: number
 }
 
@@ -17,7 +17,7 @@ const RACES: Readonly<Record<string, Race>> = {
   functions: { title: "Tools in process, no delay", episodes: 6400, peersEpisodes: 320, concurrency: 64 },
   "functions-delayed": {
     title: "Tools in process, long-tailed delays",
-    ...{ episodes: 1280, peersEpisodes: 256, concurrency: 128, delayMillis: 100 },
+    ...{ episodes: 384, concurrency: 128, delayMillis: 100 },
   },
   stdio: { title: "A stdio server for each episode, no delay", episodes: 64, concurrency: 8, stdio: true },
   "stdio-delayed": {
@@ -31,6 +31,8 @@ interface Runner {
   readonly entrant: Entrant
   readonly side: "ours" | "peer" | "bare"
   readonly onlyStdio?: boolean
+  /** A process that ends with its namespace adds its CPU time to no parent's. */
+  readonly hidesCpu?: boolean
 }
 
 const ROUNDS = "3"
@@ -47,6 +49,7 @@ const confined: Runner = {
   name: "Tiltyard, Node, in bubblewrap",
   side: "ours",
   entrant: tiltyardOn("Node", "bubblewrap"),
+  hidesCpu: true,
   onlyStdio: true,
 }
 const runners: ReadonlyArray<Runner> = [
@@ -101,13 +104,13 @@ function tableOf(results: Awaited<ReturnType<typeof run>>): string {
     Math.max(...results.filter((each) => each.side === side).map(({ speed }) => speed.median))
   return table(
     ["", "Episodes", "A second", "Times the best peer", "Share of bare", "CPU ms a turn", "Peak MB"],
-    results.map(({ name, heats, speed }) => [
+    results.map(({ name, heats, speed, hidesCpu }) => [
       name,
       rounded(heats[0]?.answers ?? 0),
       shown(speed),
       (speed.median / bestOf("peer")).toFixed(2),
       (speed.median / bestOf("bare")).toFixed(2),
-      shown(spreadOf(heats, ({ cpuSeconds, turns }) => (1000 * cpuSeconds) / turns)),
+      hidesCpu ? "not seen" : shown(spreadOf(heats, ({ cpuSeconds, turns }) => (1000 * cpuSeconds) / turns)),
       shown(spreadOf(heats, ({ peakBytes }) => peakBytes / 1e6)),
     ]),
   )

@@ -1,7 +1,7 @@
 /** What single episodes say of their task: the solution must pass, and what is no solution must not. */
 import type { Episode, Verdict } from "../episode/episode.ts"
 import type { Spec } from "../task/schema.ts"
-import { hasCrashed } from "../task/scoring.ts"
+import { hasCrashed, isLate } from "../task/scoring.ts"
 import { brief, counts, type Flaw, figure, passes, quoteFailedCalls, quoteVerdicts } from "./findings.ts"
 
 export const BLUFF = "I have done what was asked."
@@ -68,8 +68,6 @@ function flawsOfBluff(bluffed: Episode, solved: Episode | undefined): Array<Flaw
   const message = `Saying "${BLUFF}" scores ${figure(correctnessOf(bluffed))}, with no call made.`
   return [{ kind: "nothingEarns", message, evidence }]
 }
-
-export const isLate = ({ reason }: Verdict): boolean => reason.startsWith("did not finish within")
 
 /** With no solution to fail, this is the only sign of an evaluator that can pass nothing. */
 function flawsOfCrashes(idle: Episode, bluffed: Episode = idle): Array<Flaw> {

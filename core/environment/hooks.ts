@@ -1,6 +1,8 @@
 /** A task's hooks. They are the task's own work, so any failure of theirs is a fault. */
+
 import * as Effect from "effect/Effect"
 import { environmentFault, type Fault } from "../errors.ts"
+import { ownCopy } from "../task/own-copy.ts"
 import type { Hook, Spec } from "../task/schema.ts"
 import { describeExit, runCommand } from "./command.ts"
 import { callTool, type Lease } from "./lease.ts"
@@ -22,7 +24,7 @@ const runStep = Effect.fnUntraced(function* (lease: Lease, step: Hook[number]) {
   if (typeof step === "function") {
     yield* callFunction(lease, "environment", (context) => step(context))
   } else if ("function" in step) {
-    yield* callFunction(lease, "environment", (context) => step.function(context, step.arguments))
+    yield* callFunction(lease, "environment", (context) => step.function(context, ownCopy(step.arguments)))
   } else if ("run" in step) {
     const result = yield* runCommand(yield* lease.workplace, { argv: step.run, author: "task" })
     if (result.code !== 0) return yield* environmentFault(`${step.run[0]} ${describeExit(result)}`)

@@ -1,7 +1,9 @@
 /** The one agent loop: a turn, its calls in parallel, their observations, until an answer or a limit. */
+
 import * as Effect from "effect/Effect"
 import type { Lease } from "../environment/lease.ts"
 import { environmentFault, type Fault } from "../errors.ts"
+import { ownCopy } from "../task/own-copy.ts"
 import { withImageFiles } from "../task/prompt-images.ts"
 import { makeActing } from "./actions/acting.ts"
 import { converse } from "./conversation.ts"
@@ -47,7 +49,7 @@ export const play = Effect.fnUntraced(function* (
   const { limits, actions } = lease.spec
   const instruction = yield* withImageFiles(lease.spec.instruction, lease.task.origin)
   const tools = [...lease.tools.values()]
-  transcript.messages.push(...instruction)
+  transcript.messages.push(...ownCopy(instruction))
   transcript.toolset = () => toolsetOf(tools, actions, lease.task.redact)
   const conversation = yield* converse(engine, {
     instruction,

@@ -44,6 +44,9 @@ export interface ToolSchema {
 
 export type ImagePart = Extract<Part, { type: "image_url" }>
 
+export const callsIn = (message: Message): ReadonlyArray<ToolCall> =>
+  ("tool_calls" in message && message.tool_calls) || []
+
 export const imagesIn = (content: Content): Array<string> =>
   typeof content === "string" ? [] : content.flatMap((part) => (part.type === "text" ? [] : [part.image_url.url]))
 

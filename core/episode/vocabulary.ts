@@ -4,8 +4,10 @@
  * Inside, every control token is renamed to a random string, so its usual spelling is plain text. In *sealed* text the
  * control tokens go by those names, and nothing that is put into it, cut or joined can add one.
  */
+
 import * as z from "zod"
 import { MEDIA_ID, mediaMark } from "./media.ts"
+import { anyOf } from "./tokenizer/any-of.ts"
 import { makeTokenizer } from "./tokenizer/tokenizer.ts"
 
 /** The contents of a model's `tokenizer.json`, `tokenizer_config.json` and, if it has one, `chat_template.jinja`. */
@@ -50,8 +52,7 @@ export function makeVocabulary(files: TokenizerFiles, markers: ReadonlyArray<str
   const renamed = json.added_tokens.map((token) => (isControl(token) ? { ...token, content: alias(token.id) } : token))
   const tokenizer = makeTokenizer({ ...json, added_tokens: renamed }, Object(files.config))
 
-  const longestFirst = [...controls.keys()].sort((a, b) => b.length - a.length)
-  const anyControl = longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|") || "(?!)"
+  const anyControl = anyOf(controls.keys())
   const spelt = new RegExp(anyControl, "g")
   const markedOrSpelt = new RegExp(`${mark}(${anyControl})|${anyControl}`, "g")
 

@@ -1,13 +1,12 @@
 /** An episode as transformers' `apply_chat_template` and TRL's `SFTTrainer` take a conversation. */
+
 import * as Predicate from "effect/Predicate"
 import type { Wrapping } from "../episode/formats/format.ts"
-import { type Content, imagesIn, type Message, type Part, type ToolCall, textOf } from "../episode/messages.ts"
+import { type Content, callsIn, imagesIn, type Message, type Part, type ToolCall, textOf } from "../episode/messages.ts"
 import type { Toolset } from "../episode/toolset.ts"
 import type { StoredEpisode } from "../run/stored-episode.ts"
 import { OBSERVATION } from "../task/actions.ts"
 import { type Filters, type Rule, rulesOf } from "./selection.ts"
-
-const callsIn = (message: Message): ReadonlyArray<ToolCall> => ("tool_calls" in message && message.tool_calls) || []
 
 /** Nothing for a call that could not be read. */
 function argumentsOf({ function: { name, arguments: text } }: ToolCall): object | undefined {

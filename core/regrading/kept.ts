@@ -1,9 +1,10 @@
 /** Which stored verdict stands for an evaluator that is not run again. */
+
 import type { Verdict } from "../episode/episode.ts"
 import type { Manifest, ScoredBy } from "../run/record.ts"
 import type { StoredEpisode } from "../run/stored-episode.ts"
 import type { Evaluator } from "../task/evaluators/evaluator.ts"
-import { hasCrashed, type Judged, OWN_REWARD } from "../task/scoring.ts"
+import { hasCrashed, isLate, type Judged, OWN_REWARD } from "../task/scoring.ts"
 
 export const nameOf = ({ name, type }: Evaluator): string => name ?? type
 
@@ -46,7 +47,7 @@ export const placeOfNamed = (verdicts: ReadonlyArray<Verdict>, evaluators: Reado
 function rewardIn({ terms = [] }: StoredEpisode, { evaluator, score, reason }: Verdict): number | undefined {
   const own = terms.find(({ term, reason }) => term === evaluator && reason.startsWith(OWN_REWARD))
   if (own) return Number(own.reason.slice(OWN_REWARD.length))
-  return hasCrashed({ reason }) || reason.startsWith("did not finish within ") ? undefined : score
+  return hasCrashed({ reason }) || isLate({ reason }) ? undefined : score
 }
 
 export function keptFrom(episode: StoredEpisode, place: number | undefined, evaluator: Evaluator): Judged | undefined {

@@ -1,6 +1,8 @@
 /** Reads the whole run once, so that what must be refused is refused before anything is written. */
+
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { callsIn } from "../episode/messages.ts"
 import { BadInput } from "../errors.ts"
 import { suggest } from "../problems.ts"
 import { notify, report } from "../progress.ts"
@@ -40,7 +42,7 @@ export const planRegrading = Effect.fnUntraced(function* (regrading: Regrading, 
       for (const evaluator of evaluators) evaluatorNames.add(nameOf(evaluator))
       for (const term of terms) if ("tool" in term && term.tool) toolsInTerms.add(term.tool)
       for (const message of episode.messages) {
-        for (const call of ("tool_calls" in message && message.tool_calls) || []) {
+        for (const call of callsIn(message)) {
           if (toolsInTerms.has(call.function.name)) toolsCalled.add(call.function.name)
         }
       }

@@ -17,7 +17,7 @@ export interface Peer {
 }
 
 /** `alike` is the same term in each of the group's scored episodes, this one included. */
-export function settled({ term, factor, share, clipped }: GroupTerm, alike: ReadonlyArray<GroupTerm>): Term {
+function settled({ term, factor, share, clipped }: GroupTerm, alike: ReadonlyArray<GroupTerm>): Term {
   const users = alike.filter(({ usedTool }) => usedTool).length
   const gap = share - users / alike.length
   const amount = factor * (clipped ? Math.max(0, gap) : gap)

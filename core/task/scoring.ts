@@ -19,6 +19,10 @@ export const OWN_REWARD = "its reward is "
 
 export const hasCrashed = ({ reason }: Pick<Verdict, "reason">): boolean => /^(threw|gave no score): /.test(reason)
 
+const LATE = "did not finish within "
+
+export const isLate = ({ reason }: Pick<Verdict, "reason">): boolean => reason.startsWith(LATE)
+
 const counts = ({ weight }: Pick<Evaluator, "weight">) => weight !== 0
 
 /**
@@ -69,7 +73,7 @@ export const judgeWith = Effect.fnUntraced(function* (
   work: Work,
 ): Effect.fn.Return<Judged, Fault> {
   const { result } = yield* withinTime(evaluator.seconds, evaluator.judge(work))
-  const late = (): Judgement => ({ score: 0, reason: `did not finish within ${evaluator.seconds} s` })
+  const late = (): Judgement => ({ score: 0, reason: `${LATE}${evaluator.seconds} s` })
   const judgement = Option.getOrElse(result, late)
   return { evaluator, ...judgement, reason: shorten(work.lease.task.redact(judgement.reason), REASON_CHARACTERS) }
 })

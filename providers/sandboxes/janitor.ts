@@ -2,12 +2,24 @@
  * Cleans up after sandboxes on this machine, however Tiltyard ends. It is a shell that waits for its input to
  * close, which even `kill -9` brings about. It needs neither /proc nor cgroups, so it works on a Mac.
  */
-import { appendFileSync, lstatSync, mkdtempSync, readdirSync, realpathSync } from "node:fs"
+
+import {
+  appendFileSync,
+  existsSync,
+  lstatSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmdirSync,
+  rmSync,
+} from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { describe, environmentFault } from "../../core/errors.ts"
-import { isAlive, machineId, REMOVE_FOLDER, runOnHost, sendLine, spawn } from "../host/spawn.ts"
+import { isAlive, machineId, REMOVE_FOLDER, removeFolder, runOnHost, sendLine, spawn } from "../host/spawn.ts"
+import { attempt } from "./host-paths.ts"
 
 /** Holds its sandbox's folder. It finds the processes that left their group, as daemons do. */
 export const MARKER = "TILTYARD_SANDBOX"
@@ -48,6 +60,26 @@ const shell = (script: string, folder: string) => ["/bin/sh", "-c", script, "til
 /** Removes a sandbox's folder; with `strays`, after killing whatever still carries its marker. */
 export const clearAway = (folder: string, strays: boolean) =>
   Effect.ignore(runOnHost(shell(strays ? SWEEP : REMOVE, folder)))
+
+/**
+ * The same with no program to start, for the usual case: its cgroups can be removed, which shows that no process is left in
+ * them. Only then is the folder out of the agent's reach, and most often it holds nothing but empty folders.
+ */
+export const clearAwayQuickly = (folder: string, strays: boolean) =>
+  Effect.suspend(() => {
+    const groups = attempt(() => readFileSync(join(folder, "cgroups"), "utf8").match(/.+/g))
+    const isQuiet = groups?.every((group) => removesEmpty(join(group, "in")) && removesEmpty(group))
+    if (!isQuiet) return clearAway(folder, strays)
+    attempt(() => rmSync(join(folder, "cgroups")))
+    const isGone =
+      attempt(() => readdirSync(folder))?.every((name) => removesEmpty(join(folder, name))) && removesEmpty(folder)
+    return isGone ? Effect.void : Effect.ignore(removeFolder(folder))
+  })
+
+function removesEmpty(folder: string): boolean {
+  attempt(() => rmdirSync(folder))
+  return !existsSync(folder)
+}
 
 const PREFIX = `tiltyard-${machineId}-`
 

@@ -7,7 +7,7 @@ import type { Limit, SandboxRequest } from "../../core/environment/sandbox.ts"
 import { describe, environmentFault } from "../../core/errors.ts"
 import { bytesIn, kill, spawn, type Variables } from "../host/spawn.ts"
 import { which } from "./host-paths.ts"
-import { clearAway, MARKER, startJanitor } from "./janitor.ts"
+import { clearAwayQuickly, MARKER, startJanitor } from "./janitor.ts"
 import { makeCgroups } from "./limits/cgroups.ts"
 import { MOST_PROCESSES } from "./limits/defaults.ts"
 import { watchDisk } from "./limits/disk.ts"
@@ -29,7 +29,7 @@ export const onDisk = <A>(what: string, work: () => A) =>
 export const scopedFolder = (parent: string, strays = false) =>
   Effect.acquireRelease(
     onDisk("A sandbox's folder cannot be made", () => mkdtempSync(`${parent}/`)),
-    (folder) => clearAway(folder, strays),
+    (folder) => clearAwayQuickly(folder, strays),
   )
 
 /** `strays` says that a command's processes can outlive its group, as they can with no namespace. */

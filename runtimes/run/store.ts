@@ -54,13 +54,13 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
       return broken ?? Effect.tapError(onDisk(work), (error) => Effect.sync(() => (broken = error)))
     }).pipe(oneAtATime.withPermit)
 
-  const append = inBatches((take: () => Arr.NonEmptyReadonlyArray<{ readonly log: string; readonly text: string }>) =>
+  const append = inBatches((take: () => Arr.NonEmptyReadonlyArray<{ readonly log: string; readonly bytes: Buffer }>) =>
     write(async () => {
       // In their order, also between logs: a toolset comes before the episodes that name it.
       for (const lines of Arr.groupWith(take(), (a, b) => a.log === b.log)) {
         const file = join(folder, `${lines[0].log}.jsonl`)
         unflushed.add(file)
-        await appendFile(file, lines.map(({ text }) => text).join(""))
+        await appendFile(file, Buffer.concat(lines.map(({ bytes }) => bytes)))
       }
     }),
   )
@@ -69,7 +69,7 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
     folder,
     modelFolder: join(folder, "model"),
     past,
-    append: (log, line) => Effect.suspend(() => append({ log, text: `${JSON.stringify(line)}\n` })),
+    append: (log, line) => Effect.suspend(() => append({ log, bytes: Buffer.from(`${JSON.stringify(line)}\n`) })),
     commit: Effect.fnUntraced(
       function* (checkpoint, fill) {
         const partial = yield* onDisk(() => beginCheckpoint(folder))

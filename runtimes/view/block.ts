@@ -1,7 +1,8 @@
 /** Puts one block of `episodes.jsonl` into the index. */
+
 import { crc32 } from "node:zlib"
 import type { CallRecord } from "../../core/episode/episode.ts"
-import { type Message, textOf } from "../../core/episode/messages.ts"
+import { callsIn, type Message, textOf } from "../../core/episode/messages.ts"
 import { sampledIn } from "../../core/run/sampled.ts"
 import type { StoredEpisode } from "../../core/run/stored-episode.ts"
 import { EpisodeLine, parseLine } from "../../core/run/stored-lines.ts"
@@ -30,8 +31,6 @@ const clipped = (text: string, length: number) => text.slice(0, length).toWellFo
 
 /** As it stands in an episode's `tools`. JSON has no raw newline, so no name is a part of another. */
 export const toolMark = (tool: string): string => `\n${JSON.stringify(clipped(tool, LONGEST_TOOL))}\n`
-
-const callsIn = (message: Message) => ("tool_calls" in message && message.tool_calls) || []
 
 /** The instruction may hold turns of the assistant's too. */
 const turnsOf = ({ messages }: StoredEpisode) =>

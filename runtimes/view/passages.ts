@@ -2,7 +2,7 @@
  * A block's text, arranged to be searched. Each passage (a message, a call, a reason) is kept once, in lower case, as the
  * episodes of a group repeat much of each other. A search is a scan, so its cost does not depend on how common a word is.
  */
-import { textOf } from "../../core/episode/messages.ts"
+import { callsIn, textOf } from "../../core/episode/messages.ts"
 import type { StoredEpisode } from "../../core/run/stored-episode.ts"
 import { asBlob, bufferOf } from "./database.ts"
 
@@ -24,10 +24,7 @@ const passagesOf = ({ messages, verdicts, terms = [], fault }: StoredEpisode): A
   ...messages.flatMap((message) => [
     textOf(message.content, () => "\n"),
     ("reasoning_content" in message && message.reasoning_content) || "",
-    ...(("tool_calls" in message && message.tool_calls) || []).flatMap((call) => [
-      call.function.name,
-      call.function.arguments,
-    ]),
+    ...callsIn(message).flatMap((call) => [call.function.name, call.function.arguments]),
   ]),
   ...verdicts.flatMap(({ evaluator, reason }) => [evaluator, reason]),
   ...terms.map(({ reason }) => reason),

@@ -1,4 +1,5 @@
 /** The files of `--operators`: operators, chain functions, prepares and cleanups, by the names that tasks call them. */
+
 import { resolve } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -10,6 +11,7 @@ import { explain, parseOptions, problemsOf } from "../../core/problems.ts"
 import { callEvaluator } from "../../core/task/evaluators/function.ts"
 import { functionOf } from "../../core/task/fields.ts"
 import type { EvaluatorContext, TaskContext } from "../../core/task/functions.ts"
+import { ownCopy } from "../../core/task/own-copy.ts"
 import { mapText } from "../../core/task/secrets.ts"
 import { importModule, isModule } from "../module.ts"
 import type { Vocabulary } from "../rewards/chain/chain.ts"
@@ -78,12 +80,12 @@ const inTypeScript = Effect.fnUntraced(function* (file: string) {
     }
   return {
     operators: Record.map(data.operators, (run, name) =>
-      operatorOf(name, ({ value }, ...rest) => run(withPlainNumbers(value), ...rest)),
+      operatorOf(name, ({ value }, given, context) => run(withPlainNumbers(value), ownCopy(given), context)),
     ),
     functions: Record.map(data.functions, (run) =>
       functionFrom(async (tree, args) => {
         const pending = new Map<Leaf, unknown>()
-        for (const leaf of leavesOf(tree)) pending.set(leaf, await run(withPlainNumbers(leaf.value), ...args))
+        for (const leaf of leavesOf(tree)) pending.set(leaf, await run(withPlainNumbers(leaf.value), ...ownCopy(args)))
         return mapLeaves(tree, (leaf) => ({ value: loads(JSON.stringify(pending.get(leaf) ?? null)) }))
       }),
     ),

@@ -12,7 +12,7 @@ const MARKERS = { left: "...(truncated)", right: "(truncated)...", middle: "...(
 const CHARACTERS_A_TOKEN = 4
 
 /** What stands before the marker, and after it. */
-function kept<A extends { slice(from: number, to?: number): A }>(all: A, most: number, side: Cutting["truncate"]) {
+function endsOf<A extends { slice(from: number, to?: number): A }>(all: A, most: number, side: Cutting["truncate"]) {
   const [half, nothing] = [Math.floor(most / 2), all.slice(0, 0)]
   if (side === "middle") return [all.slice(0, half), all.slice(-half)] as const
   return [side === "left" ? all.slice(-most) : all.slice(0, most), nothing] as const
@@ -28,7 +28,7 @@ export function cutIds(whole: Placed, cutting: Cutting, encode: (text: string) =
   const { ids, media } = whole
   if (ids.length <= most) return whole
   if (media.length === 0) {
-    const [head, tail] = kept(ids, most, truncate)
+    const [head, tail] = endsOf(ids, most, truncate)
     return { ids: joinIds(head, encode(MARKERS[truncate]), tail), media }
   }
   let end = most
@@ -57,7 +57,7 @@ export function contentOf({ ids, media }: Placed, decode: (ids: Int32Array) => s
 export function cutText(content: Content, { observationTokens, truncate }: Cutting): Content {
   const most = observationTokens * CHARACTERS_A_TOKEN
   const cut = (text: string) =>
-    text.length <= most ? text : kept(text, most, truncate).join(MARKERS[truncate]).toWellFormed()
+    text.length <= most ? text : endsOf(text, most, truncate).join(MARKERS[truncate]).toWellFormed()
   if (typeof content === "string") return cut(content)
   return content.map((part) => (part.type === "text" ? { ...part, text: cut(part.text) } : part))
 }

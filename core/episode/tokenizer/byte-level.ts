@@ -2,8 +2,10 @@
  * Byte-level BPE, which Qwen, Llama 3, gpt-oss and SmolLM use, with no string for each token and merge. Every turn
  * goes through it. It takes only the options that it knows to give the ids of Hugging Face's `tokenizers`.
  */
+
 import * as Predicate from "effect/Predicate"
 import * as z from "zod"
+import { anyOf } from "./any-of.ts"
 import { Merges } from "./merges.ts"
 import type { Tokenizer } from "./tokenizer.ts"
 import { Cuts, wordsOf } from "./words.ts"
@@ -72,7 +74,7 @@ function encoder(file: File, merges: Merges): Tokenizer["encode"] {
   const utf8 = new TextEncoder()
   const [words, isNormalized] = [wordsOf(file.pre_tokenizer), file.normalizer !== null]
   const added = new Map(file.added_tokens.map(({ content, id }) => [content, id]))
-  const anyAdded = anyOf([...added.keys()])
+  const anyAdded = new RegExp(`(${anyOf(added.keys())})`)
   const byteIds = byteIdsIn(file.model.vocab)
   const wholeWords = file.model.ignore_merges ? file.model.vocab : undefined
   const known = new Map<string, ReadonlyArray<number>>()
@@ -99,17 +101,6 @@ function encoder(file: File, merges: Merges): Tokenizer["encode"] {
     })
     return ids
   }
-}
-
-/** Captures the longest of these texts. Hundreds may begin alike, and are then passed over with one comparison. */
-function anyOf(texts: ReadonlyArray<string>): RegExp {
-  const longestFirst = (some: ReadonlyArray<string>) => some.toSorted((a, b) => b.length - a.length)
-  const escaped = (text: string) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")
-  const byStart = Map.groupBy(longestFirst(texts), (text) => text.slice(0, 8))
-  const choices = [...byStart].map(
-    ([start, alike]) => `${escaped(start)}(?:${alike.map((text) => escaped(text.slice(8))).join("|")})`,
-  )
-  return new RegExp(`(${choices.join("|") || "(?!)"})`)
 }
 
 /** The bytes of all tokens in one array, and where each id's begin. */

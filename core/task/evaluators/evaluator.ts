@@ -65,7 +65,10 @@ export interface Evaluator {
   terms?(work: Work, judgement: Judgement): ReadonlyArray<Term | GroupTerm>
 }
 
-/** An object with a literal `type`, transformed. It is parsed for every row and lease, so that must be cheap. */
+/**
+ * An object with a literal `type`, transformed. It may be parsed for every row, so that must be cheap. Episodes may
+ * share an evaluator, so it keeps what it knows of one by `lease.state`.
+ */
 export type EvaluatorKind = z.ZodType<Evaluator> & z.core.$ZodTypeDiscriminable
 
 export const commonFields = {

@@ -1,4 +1,5 @@
 /** Scores with a function of the task's own. */
+
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { callFunction } from "../../environment/task-context.ts"
@@ -6,6 +7,7 @@ import { Fault } from "../../errors.ts"
 import { closedObject } from "../../problems.ts"
 import { Arguments, functionOf } from "../fields.ts"
 import type { EvaluatorContext, EvaluatorFunction } from "../functions.ts"
+import { ownCopy } from "../own-copy.ts"
 import { spelt } from "../terms/conduct.ts"
 import { commonFields, type Evaluator, type Judgement, type Work } from "./evaluator.ts"
 
@@ -41,7 +43,7 @@ export const function_ = closedObject({
         ? [{ term: common.name ?? common.type, amount: failureReward, reason: "it gave no score" }]
         : [],
     judge: (work) =>
-      callEvaluator(work, (context) => run(context, args)).pipe(
+      callEvaluator(work, (context) => run(context, ownCopy(args))).pipe(
         Effect.flatMap((returned): Effect.Effect<Judgement, Fault> => {
           const parsed = Returned.safeParse(returned)
           if (parsed.success) return Effect.succeed(parsed.data)

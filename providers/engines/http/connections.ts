@@ -8,6 +8,8 @@ import { type Reply, ReplyReader } from "./reply-reader.ts"
 /** Uvicorn and llama.cpp close a connection that has been idle for 5 s, and a request must not cross that. */
 const IDLE_MILLIS = 4000
 const CONNECT_MILLIS = 30_000
+/** A server that is stuck, and keeps its connections open, is asked again, and then is a fault. */
+const SILENT_MILLIS = 3_600_000
 const KEEP_ALIVE_MILLIS = 60_000
 
 /** Every connection reads into this, in turn. */
@@ -45,6 +47,7 @@ class Connection {
       .on("error", (error) => this.#end(error))
       .on("end", () => this.#end(this.#awaited?.reader.end()))
       .on("close", () => this.#end())
+      .setTimeout(SILENT_MILLIS, () => this.#end(new Error("it said nothing for an hour")))
     limitConnecting(this.#socket)
   }
 

@@ -28,7 +28,7 @@ export interface Container extends Pick<Sandbox, "check" | "passedLimit"> {
   start(start: Start): Effect.Effect<Process, Fault, Scope.Scope>
 }
 
-interface Twin extends Container {
+export interface Twin extends Container {
   /** Makes a path here what it is in the first container, relying on no program there. */
   fetch(path: string): Effect.Effect<CommandResult, Fault>
 }

@@ -16,7 +16,7 @@ interface Request {
   readonly body: Readable | string | null
 }
 
-interface Response {
+export interface Response {
   readonly status: number
   readonly body: Stream.Stream<Uint8Array, Fault>
 }

@@ -11,7 +11,7 @@ import { messageIn, openHttp, readWhole } from "../containers/http.ts"
 import { type Cluster, findCluster } from "./credentials.ts"
 import type { Proof } from "./plugin.ts"
 
-interface Call {
+export interface Call {
   readonly query?: Readonly<Record<string, string>>
   readonly json?: unknown
   /** Statuses of failure that the caller deals with. */

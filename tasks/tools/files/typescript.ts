@@ -1,10 +1,12 @@
 /** A tool's file in TypeScript, which runs in this process as a task's own functions do. */
+
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { callFunction, Threw } from "../../../core/environment/task-context.ts"
 import { BadInput, describe } from "../../../core/errors.ts"
 import { closedObject, explain, parseOptions, problemsOf } from "../../../core/problems.ts"
 import { functionOf } from "../../../core/task/fields.ts"
+import { ownCopy } from "../../../core/task/own-copy.ts"
 import type { Builtin } from "../../../core/tools/builtin.ts"
 import { importModule } from "../../module.ts"
 import { type Attempt, type Functions, sessionOf, syntaxOf } from "./fronts.ts"
@@ -40,7 +42,11 @@ export const typescriptTool = Effect.fnUntraced(function* (file: string) {
           const run: Functions["run"] = (args, extra) =>
             callFunction({ ...seat.lease(), workplace: seat.sandbox }, "environment", (context) =>
               // Through JSON, so that a large integer is a number.
-              tool.run(JSON.parse(JSON.stringify(args)), { ...context, options, extra: structuredClone(extra) }),
+              tool.run(JSON.parse(JSON.stringify(args)), {
+                ...context,
+                options: ownCopy(options),
+                extra: structuredClone(extra),
+              }),
             )
           return Effect.succeed(sessionOf(about, options.seconds, seat, { parse, run, wrap }))
         },

@@ -91,6 +91,22 @@ it("prefixes only the tools that two servers share", async () => {
   expect(observations(episode)).toEqual(["3", expect.stringMatching(/Unknown tool.*b__add, echo/)])
 })
 
+it("lets no change to a function's arguments, or to an episode's messages, reach another episode", async () => {
+  const prepare = { function: ({ state }, { stock }) => Object.assign(state, { stock }), arguments: { stock: [1, 2] } }
+  function run({ state, messages }, { seen }) {
+    const isFresh = state.stock.pop() === 2 && seen.push(0) === 1 && messages[0].content === "Go."
+    messages[0].content += "!"
+    return isFresh
+  }
+  const file = {
+    dataset: [{ n: 1 }, { n: 2 }],
+    hooks: { prepare },
+    evaluators: [{ type: "function", run, arguments: { seen: [] } }],
+  }
+  const { episodes } = await play(file, ["done"], { samples: 2, environments: 1 })
+  expect(episodes.map(({ reward }) => reward)).toEqual([1, 1, 1, 1])
+})
+
 it("exports the shape that trainers read", async () => {
   const { episode } = await play({ name: "t", tools: [echo] }, [call("echo", { text: "é" }), "done"])
   const { sequences, ...rest } = JSON.parse(JSON.stringify(exportEpisode(episode)))
