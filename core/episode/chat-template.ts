@@ -1,7 +1,8 @@
 /** A model's own chat template, rendered as transformers renders it. Only what the template itself writes is sealed. */
 import * as z from "zod"
+import { kept } from "../kept.ts"
 import { mapText } from "../task/secrets.ts"
-import { compile } from "./jinja.ts"
+import { compile } from "./jinja/template.ts"
 import type { TokenizerFiles, Vocabulary } from "./vocabulary.ts"
 
 const Token = z.union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)]).nullish()
@@ -31,6 +32,8 @@ export interface ChatTemplate {
   /** The tokens that begin, end or pad a text. */
   readonly boundaries: ReadonlyArray<string>
   readonly render: Render
+  /** Renders the conversation that `around` makes of some texts, as `render` would. */
+  filling(around: (texts: ReadonlyArray<string>) => ReadonlyArray<Turn>): (texts: ReadonlyArray<string>) => string
 }
 
 /** Marks a place in a made-up conversation, to see what a template puts around it. */
@@ -69,8 +72,13 @@ export function makeChatTemplate(files: TokenizerFiles, { controls, inert, seal 
   const variant = (name: string) =>
     Array.isArray(configured) ? configured.find((entry) => entry.name === name)?.template : configured
   const template = compile(files.template ?? variant("tool_use") ?? variant("default") ?? PLAIN, seal)
-  const plain: Render = (messages, tools = []) =>
-    template({ ...variables, messages, tools: tools.length > 0 ? tools : null, add_generation_prompt: true })
+  const given = (...[messages, tools = []]: Parameters<Render>) => ({
+    ...variables,
+    messages,
+    tools: tools.length > 0 ? tools : null,
+    add_generation_prompt: true,
+  })
+  const plain: Render = (messages, tools) => template.render(given(messages, tools))
 
   // Some templates, such as Gemma 2's, raise on a system turn, and some drop it.
   const showsSystem = tryRender(plain, [{ role: "system", content: PROBE }, QUESTION]).includes(PROBE)
@@ -80,11 +88,30 @@ export function makeChatTemplate(files: TokenizerFiles, { controls, inert, seal 
   const unsealed = tryRender(render, CONVERSATION) + tryRender(render, exchange([""]))
   const built = new Set([...controls.keys()].filter((token) => unsealed.includes(token)))
   const guarded = <A>(value: A) => mapText(value, (text) => inert(text, built)) as A
-  return {
-    eos: named.eos_token ?? undefined,
-    boundaries: tokens.map(([, token]) => token),
-    render: built.size === 0 ? render : (messages, tools) => seal(render(guarded(messages), guarded(tools)), built),
+  const whole: Render =
+    built.size === 0 ? render : (messages, tools) => seal(render(guarded(messages), guarded(tools)), built)
+
+  /** Most templates only print a tool's result. Then what stands around the texts is rendered once, not on every turn. */
+  const filling: ChatTemplate["filling"] = (around) => {
+    const known = new Map<number, ReadonlyArray<string> | null>()
+    const blindly = (blanks: ReadonlyArray<string>) => template.renderBlindly(given(around(blanks)), BLANK)
+    return (texts) => {
+      const pieces = built.size === 0 && kept(known, texts.length, () => piecesAround(texts.length, blindly))
+      return pieces ? pieces.map((piece, at) => piece + (texts[at] ?? "")).join("") : whole(around(texts))
+    }
   }
+  return { eos: named.eos_token ?? undefined, boundaries: tokens.map(([, token]) => token), render: whole, filling }
+}
+
+const BLANK = "blank7c41"
+
+/** What comes before each of so many texts, and after the last, if each is printed once and in its turn. */
+function piecesAround(count: number, blindly: (blanks: ReadonlyArray<string>) => string | undefined) {
+  const blanks = Array.from({ length: count }, (_, at) => `${BLANK}n${at}x`)
+  const text = blindly(blanks)
+  const pieces = text?.split(new RegExp(`${BLANK}n\\d+x`)) ?? []
+  const isSound = pieces.length === count + 1 && pieces.map((piece, at) => piece + (blanks[at] ?? "")).join("") === text
+  return isSound ? pieces : null
 }
 
 function withoutSystem(messages: ReadonlyArray<Turn>): ReadonlyArray<Turn> {

@@ -111,9 +111,16 @@ export function exportEpisode(whole: Episode): ExportedEpisode {
   return { ...episode, sequences }
 }
 
-/** Nine digits give any 32-bit float back exactly. */
 function plainLogprobs(logprobs: Float32Array): Array<number | null> {
   const plain: Array<number | null> = []
-  for (const value of logprobs) plain.push(Number.isNaN(value) ? null : Number(value.toPrecision(9)))
+  for (const value of logprobs) plain.push(Number.isNaN(value) ? null : toNineDigits(value))
   return plain
+}
+
+const POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`))
+
+/** They give any 32-bit float back exactly. `toPrecision` is slow, and serves where a power of ten would not be exact. */
+function toNineDigits(value: number): number {
+  const scale = POWERS_OF_TEN[8 - Math.floor(Math.log10(Math.abs(value)))]
+  return scale ? Math.round(value * scale) / scale : Number(value.toPrecision(9))
 }

@@ -24,7 +24,7 @@ export interface Frame {
 export function makeFrame(files: TokenizerFiles, markers: ReadonlyArray<string>): Frame {
   const vocabulary = makeVocabulary(files, markers)
   const { controls, seal, unseal } = vocabulary
-  const { render, eos, boundaries } = makeChatTemplate(files, vocabulary)
+  const { render, filling, eos, boundaries } = makeChatTemplate(files, vocabulary)
 
   const conversation = unseal(render(CONVERSATION))
   const inConversation = [...controls.keys()].filter((token) => conversation.includes(token))
@@ -33,6 +33,12 @@ export function makeFrame(files: TokenizerFiles, markers: ReadonlyArray<string>)
   if (ending === undefined) throw new Error("its chat template ends a turn with no token")
   const endOfTurn = seal(ending)
   const afterProbe = (text: string) => text.slice(text.indexOf(endOfTurn, text.indexOf(PROBE)) + endOfTurn.length)
+  const withResults = filling(exchange)
+  const withUser = filling(([content = ""]) => [
+    QUESTION,
+    { role: "assistant", content: PROBE },
+    { role: "user", content },
+  ])
 
   return {
     vocabulary,
@@ -41,9 +47,8 @@ export function makeFrame(files: TokenizerFiles, markers: ReadonlyArray<string>)
     stops: [ending, eos ?? ending, "<|endoftext|>"].filter((token) => controls.has(token)).map((token) => seal(token)),
     delimiters: [...inConversation, ...boundaries, "<|endoftext|>"],
     opensThinking: conversation.trimEnd().endsWith("<think>"),
-    asUser: (content) =>
-      afterProbe(render([QUESTION, { role: "assistant", content: PROBE }, { role: "user", content }])),
-    asTools: (results) => afterProbe(render(exchange(results))),
+    asUser: (content) => afterProbe(withUser([content])),
+    asTools: (results) => afterProbe(withResults(results)),
     closing: (stop, endings = []) => (stop === endOfTurn || endings.includes(stop) ? "" : endOfTurn),
   }
 }

@@ -107,6 +107,17 @@ it("lets no change to a function's arguments, or to an episode's messages, reach
   expect(episodes.map(({ reward }) => reward)).toEqual([1, 1, 1, 1])
 })
 
+it("exports any log-probability as a number that gives its 32 bits back", () => {
+  const bits = Uint32Array.from({ length: 200_000 }, (_, at) => 0x80000000 + at * 10_007)
+  const powers = Array.from({ length: 40 }, (_, at) => -(10 ** (at - 30)))
+  const logprobs = Float32Array.from([...new Float32Array(bits.buffer), ...powers, 0])
+  const none = new Int32Array()
+  const [exported] = exportEpisode({
+    sequences: [{ promptIds: none, responseIds: none, mask: none, versions: none, logprobs }],
+  }).sequences
+  expect(exported.logprobs.filter((value, at) => Math.fround(value) !== logprobs[at])).toEqual([])
+})
+
 it("exports the shape that trainers read", async () => {
   const { episode } = await play({ name: "t", tools: [echo] }, [call("echo", { text: "é" }), "done"])
   const { sequences, ...rest } = JSON.parse(JSON.stringify(exportEpisode(episode)))

@@ -2,14 +2,14 @@
  * Jinja as Python runs it. Left to itself, the JavaScript port prints values as JSON, and fails on ordinary tool
  * schemas, such as one with a parameter that has no `type` or is named `items`.
  */
-import { Environment, Interpreter, parse, tokenize } from "@huggingface/jinja"
-import { str, strip, withPythonNumbers } from "./python-text.ts"
+import { Environment, Interpreter } from "@huggingface/jinja"
+import { str, strip, withPythonNumbers } from "../python-text.ts"
 
-type Value = ReturnType<Interpreter["run"]>
-type Statement = Parameters<Interpreter["evaluate"]>[0]
+export type Value = ReturnType<Interpreter["run"]>
+export type Statement = Parameters<Interpreter["evaluate"]>[0]
 
 /** The fields that are read here, of the several kinds of node. */
-interface Node {
+export interface Node {
   readonly type: string
   readonly value?: unknown
   readonly operand?: Node
@@ -24,30 +24,15 @@ interface Node {
   readonly computed?: boolean
 }
 
-/** 1 January 2026 is every day's date, or a prompt would change at midnight and a resumed run would differ. */
-const TODAY: Record<string, string> = {
-  ...{ Y: "2026", y: "26", m: "01", b: "Jan", B: "January", d: "01", a: "Thu", A: "Thursday" },
-  ...{ "-m": "1", "-d": "1", H: "00", M: "00", S: "00", "%": "%" },
-}
-
-const GLOBALS = {
-  ...{ true: true, false: false, none: null, True: true, False: false, None: null },
-  strftime_now: (format: string) => format.replace(/%(-?.)/g, (found, code: string) => TODAY[code] ?? found),
-  raise_exception(message: string) {
-    throw new Error(message)
-  },
-  range(first: number, second?: number, step = 1) {
-    const [start, stop] = second === undefined ? [0, first] : [first, second]
-    return Array.from({ length: Math.ceil((stop - start) / step) }, (_, index) => start + index * step)
-  },
-}
+/** The filter that is put around all that a template prints. */
+export const PRINT = "tiltyard_print"
 
 const ON_TEXT = ["string", "upper", "lower", "capitalize", "title", "replace"]
 const METHODS = ["items", "keys", "values", "get"]
 
 const scratch = new Environment()
 
-function wrap(value: unknown): Value {
+export function wrap(value: unknown): Value {
   scratch.variables.delete("value")
   return scratch.set("value", value)
 }
@@ -61,9 +46,9 @@ function unwrap({ type, value }: Value): unknown {
 const asText = (value: Value): Value => (value.type === "StringValue" ? value : wrap(str(unwrap(value))))
 
 /** Stands for what has been evaluated, so that it is not evaluated again. */
-const done = (value: Value): Node => ({ type: "Done", value })
+export const done = (value: Value): Node => ({ type: "Done", value })
 
-class PythonInterpreter extends Interpreter {
+export class PythonInterpreter extends Interpreter {
   override evaluate(statement: Statement, environment: Environment): Value {
     const node: Node = statement ?? { type: "Done", value: wrap(undefined) }
     const inner = (part: Node | undefined) => this.evaluate(part, environment)
@@ -93,6 +78,7 @@ class PythonInterpreter extends Interpreter {
         const name = String((node.filter?.callee ?? node.filter)?.value)
         const [first, second] = node.filter?.args ?? []
         const operand = inner(node.operand)
+        if (name === PRINT) return asText(operand)
         const on = (value: Value) => usual({ operand: done(value) })
         if (ON_TEXT.includes(name)) return on(asText(operand))
         if (name === "trim" && !first) return wrap(strip(String(asText(operand).value)))
@@ -109,24 +95,5 @@ class PythonInterpreter extends Interpreter {
       }
     }
     return super.evaluate(statement, environment)
-  }
-}
-
-/** Goes around all that a template prints. */
-const PRINT = tokenize("{{()|string}}")
-const [OPEN, CLOSE] = [PRINT.slice(0, 2), PRINT.slice(2)]
-
-/** `literal` is given each piece of the template's own text. */
-export function compile(source: string, literal: (text: string) => string) {
-  const tokens = tokenize(source, { lstrip_blocks: true, trim_blocks: true }).flatMap((token) => {
-    if (token.type === "OpenExpression") return OPEN
-    if (token.type === "CloseExpression") return CLOSE
-    return ["Text", "StringLiteral"].includes(token.type) ? { ...token, value: literal(token.value) } : token
-  })
-  const program = parse(tokens)
-  return (variables: object): string => {
-    const environment = new Environment()
-    for (const [name, value] of Object.entries({ ...GLOBALS, ...variables })) environment.set(name, value)
-    return String(new PythonInterpreter(environment).run(program).value)
   }
 }
