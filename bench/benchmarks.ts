@@ -27,7 +27,7 @@ export const BENCHMARKS: Readonly<Record<string, Benchmark>> = {
   },
   trainer: {
     measures: "The local trainer, beside TRL's",
-    minutes: 15,
+    minutes: 7,
     sections: ["trainer"],
     usage: "[GROUPS [STEPS]]",
   },

@@ -35,7 +35,7 @@ async function lengths() {
       turns,
       episodes: 3000 / turns,
       concurrency: 8,
-      filler: filler(25),
+      filler: filler(26),
     })
     const [kilobytes, millis] = [heat.requestBytes / 1000 / heat.turns, (1000 * heat.cpuSeconds) / heat.turns]
     rows.push([

@@ -14,15 +14,15 @@ interface Race extends Course {
 }
 
 const RACES: Readonly<Record<string, Race>> = {
-  functions: { title: "Tools in process, no delay", episodes: 6400, peersEpisodes: 320, concurrency: 64 },
+  functions: { title: "Tools in process, no delay", episodes: 5120, peersEpisodes: 256, concurrency: 64 },
   "functions-delayed": {
     title: "Tools in process, long-tailed delays",
-    ...{ episodes: 384, concurrency: 128, delayMillis: 100 },
+    ...{ episodes: 256, concurrency: 128, delayMillis: 100 },
   },
-  stdio: { title: "A stdio server for each episode, no delay", episodes: 64, concurrency: 8, stdio: true },
+  stdio: { title: "A stdio server for each episode, no delay", episodes: 48, concurrency: 8, stdio: true },
   "stdio-delayed": {
     title: "A stdio server for each episode, long-tailed delays",
-    ...{ episodes: 32, concurrency: 8, stdio: true, delayMillis: 100 },
+    ...{ episodes: 24, concurrency: 8, stdio: true, delayMillis: 100 },
   },
 }
 

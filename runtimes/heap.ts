@@ -1,45 +1,33 @@
 /**
  * Left alone, V8 and JavaScriptCore let a heap grow to twice what is live, or more, between full collections. Episodes
- * that wait at the engine live long, so with thousands of them that is gigabytes. A large heap is collected sooner.
+ * that wait at the engine live long, so with thousands of them that is gigabytes. These have it collected sooner.
  */
 import { setFlagsFromString } from "node:v8"
 import * as Effect from "effect/Effect"
-
-/** The RSS from which on it pays. */
-const LARGE = 600e6
-const LOOK_EVERY = 128
+import type * as Scope from "effect/Scope"
 
 declare const Bun: { gc(force: boolean): void } | undefined
 
-/** Gives a function to call often while episodes move. No timer would fire while thousands of replies come at once. */
-export const keepHeapSmall = Effect.gen(function* () {
-  // Deno fixes V8's flags as it starts.
-  if ("Deno" in globalThis) return (): void => {}
-  const look = typeof Bun === "undefined" ? yield* onNode : onBun(Bun)
-  let calls = 0
+/** Gives a function to call often while episodes move. Deno fixes V8's flags as it starts, and is left as it is. */
+export const keepHeapSmall: Effect.Effect<() => void, never, Scope.Scope> = Effect.suspend(() => {
+  if (typeof Bun !== "undefined") return Effect.succeed(collectOnGrowth(Bun))
+  const isLeft = "Deno" in globalThis || process.execArgv.some((flag) => /heap.growing.percent/.test(flag))
+  // The flag is the whole process's, so it is put back.
+  return Effect.as(isLeft ? Effect.void : Effect.acquireRelease(growBy(10), () => growBy(0)), () => {})
+})
+
+/** With 0, V8 chooses. */
+const growBy = (percent: number) => Effect.sync(() => setFlagsFromString(`--heap-growing-percent=${percent}`))
+
+/** The RSS from which on Bun's heap is watched. */
+const LARGE = 350e6
+const LOOK_EVERY = 128
+
+/** JavaScriptCore has no such flag, and no timer would fire while thousands of replies come at once. */
+function collectOnGrowth(bun: NonNullable<typeof Bun>) {
+  let [calls, after] = [0, LARGE]
   return (): void => {
-    if (++calls % LOOK_EVERY === 0) look(process.memoryUsage.rss())
-  }
-})
-
-/** The flag is the whole process's, so it is put back, and one that the user gave is left alone. */
-const onNode = Effect.gen(function* () {
-  const grow = (percent: number) => setFlagsFromString(`--heap-growing-percent=${percent}`)
-  const isGiven = process.execArgv.some((flag) => /heap.growing.percent/.test(flag))
-  let isSet = false
-  yield* Effect.addFinalizer(() => Effect.sync(() => isSet && grow(0)))
-  return (rss: number): void => {
-    if (isSet || isGiven || rss < LARGE) return
-    isSet = true
-    grow(10)
-  }
-})
-
-/** JavaScriptCore has no such flag. */
-function onBun(bun: NonNullable<typeof Bun>) {
-  let after = LARGE
-  return (rss: number): void => {
-    if (rss < 1.04 * after) return
+    if (++calls % LOOK_EVERY > 0 || process.memoryUsage.rss() < 1.04 * after) return
     bun.gc(true)
     after = Math.max(LARGE, process.memoryUsage.rss())
   }

@@ -74,7 +74,7 @@ async function play({ url, model, system, server, tool: { name, description } }:
   }
 }
 
-await enter(async (workload) => {
+await enter(async (workload, go) => {
   const [left, played] = [workload.rows.values(), { episodes: 0, rewards: 0 }]
   async function lane(): Promise<void> {
     for (const row of left) {
@@ -83,6 +83,7 @@ await enter(async (workload) => {
       played.rewards += Number(isRight)
     }
   }
+  go()
   await Promise.all(Array.from({ length: workload.concurrency }, lane))
   return played
 })

@@ -24,10 +24,7 @@ const after = (value: number): number => ((value * 7 + 3) % 900_000) + 100_000
 export const follow = (value: number, server = IN_PROCESS, filler = FILLER): string =>
   `${filler} Server ${server}. Next: ${after(value)}`
 
-export interface Row {
-  readonly prompt: string
-  readonly answer: string
-}
+export type Row = Readonly<Record<"prompt" | "answer", string>>
 
 /** No two prompts are the same. */
 export const rowsOf = (episodes: number, turns: number): Array<Row> =>

@@ -8,14 +8,15 @@ export interface Played {
   readonly rewards: number
 }
 
-export async function enter(play: (workload: Workload) => Promise<Played>): Promise<void> {
+/** `play` calls `go` once it is set up, before its first episode. */
+export async function enter(play: (workload: Workload, go: () => void) => Promise<Played>): Promise<void> {
   const workload: Workload = JSON.parse(readFileSync(process.argv[2] ?? "", "utf8"))
   const told = createInterface({ input: process.stdin })[Symbol.asyncIterator]()
-  await play({ ...workload, rows: workload.rows.slice(0, 2), out: `${workload.out}-warm` })
+  await play({ ...workload, rows: workload.rows.slice(0, 2), out: `${workload.out}-warm` }, () => {})
   console.log("warm")
   await told.next()
-  console.log("go")
-  console.log(`done ${JSON.stringify(await play(workload))}`)
+  const played = await play(workload, () => console.log("go"))
+  console.log(`done ${JSON.stringify(played)}`)
   await told.next()
   process.exit(0)
 }

@@ -81,8 +81,9 @@ export async function runHeat(engine: Engine, entrant: Entrant, course: Course):
   try {
     await says("warm")
     await Promise.all([engine.follow({ turns, delayMillis, gather }), engine.tally()])
-    const [began, cpuBefore] = [performance.now(), cpuSeconds(pid)]
     child.stdin.write("\n")
+    await says("go")
+    const [began, cpuBefore] = [performance.now(), cpuSeconds(pid)]
     const played: unknown = JSON.parse(await says("done"))
     const used = { seconds: (performance.now() - began) / 1000, cpuSeconds: cpuSeconds(pid) - cpuBefore }
     const tally = await engine.tally()

@@ -5,7 +5,7 @@ import { enter } from "./entrant.ts"
 
 const inputSchema = { type: "object", properties: { value: { type: "integer" } }, required: ["value"] }
 
-await enter(async ({ url, system, rows, concurrency, tool: { filler, ...tool }, server, out }) => {
+await enter(async ({ url, system, rows, concurrency, tool: { filler, ...tool }, server, out }, go) => {
   const [command, ...args] = server ?? []
   // A text of its own, as a real tool's is. Joined strings would all share the filler.
   const run = ({ value }: Readonly<Record<string, unknown>>) =>
@@ -13,7 +13,7 @@ await enter(async ({ url, system, rows, concurrency, tool: { filler, ...tool }, 
   const summary = await evaluate(
     {
       name: "chain",
-      dataset: rows.map((row) => ({ ...row })),
+      dataset: [...rows],
       instruction: [
         { role: "system", content: system },
         { role: "user", content: "{{prompt}}" },
@@ -29,7 +29,7 @@ await enter(async ({ url, system, rows, concurrency, tool: { filler, ...tool }, 
       environments: concurrency,
       stages: { acquire: concurrency, run: concurrency, evaluate: concurrency },
       out,
-      onProgress: () => {},
+      onProgress: (event) => event.type === "phase" && event.name === "eval" && go(),
     },
   )
   return { episodes: summary.episodes, rewards: Math.round(summary.mean * summary.episodes) }
