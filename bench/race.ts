@@ -2,6 +2,7 @@
 import { parseArgs } from "node:util"
 import * as Record from "effect/Record"
 import { which } from "../providers/sandboxes/host-paths.ts"
+import { median } from "./measuring.ts"
 import { plotBars } from "./plot.ts"
 import { bareLoop, peer, RUNTIMES, tiltyardOn } from "./race/entrants.ts"
 import { type Course, type Entrant, type Heat, runHeat, startEngine } from "./race/heat.ts"
@@ -72,9 +73,8 @@ const runners: ReadonlyArray<Runner> = [
 const perSecond = ({ answers, seconds }: Heat) => answers / seconds
 
 function spreadOf(heats: ReadonlyArray<Heat>, figure: (heat: Heat) => number) {
-  const sorted = heats.map(figure).sort((a, b) => a - b)
-  const at = (share: number, round = Math.floor) => sorted[round(share * (sorted.length - 1))] ?? Number.NaN
-  return { median: (at(0.5) + at(0.5, Math.ceil)) / 2, low: at(0), high: at(1) }
+  const values = heats.map(figure)
+  return { median: median(values), low: Math.min(...values), high: Math.max(...values) }
 }
 
 const rounded = (value: number) => Number(value.toPrecision(3)).toLocaleString("en")

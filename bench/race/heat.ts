@@ -7,9 +7,9 @@ import { join } from "node:path"
 import { createInterface } from "node:readline"
 import type { Readable } from "node:stream"
 import { isDeepStrictEqual } from "node:util"
+import { cpuSeconds, watchMemory } from "../processes.ts"
 import { rowsOf, SYSTEM, TOOL, type Workload } from "./chain.ts"
 import type { Script, Tally } from "./engine.ts"
-import { cpuSeconds, watchMemory } from "./usage.ts"
 
 export interface Course extends Partial<Script> {
   readonly episodes: number

@@ -58,8 +58,7 @@ ${SWEEP}`
 const shell = (script: string, folder: string) => ["/bin/sh", "-c", script, "tiltyard-janitor", folder]
 
 /** Removes a sandbox's folder; with `strays`, after killing whatever still carries its marker. */
-export const clearAway = (folder: string, strays: boolean) =>
-  Effect.ignore(runOnHost(shell(strays ? SWEEP : REMOVE, folder)))
+const clearAway = (folder: string, strays: boolean) => Effect.ignore(runOnHost(shell(strays ? SWEEP : REMOVE, folder)))
 
 /**
  * The same with no program to start, for the usual case: its cgroups can be removed, which shows that no process is left in

@@ -25,7 +25,7 @@ const countsByNamespace = release().localeCompare("5.14", "en", { numeric: true 
 export const onDisk = <A>(what: string, work: () => A) =>
   Effect.try({ try: work, catch: (error) => environmentFault(`${what}: ${describe(error)}`) })
 
-/** A new folder under `parent`, for as long as the scope lasts. With `strays`, see `clearAway`. */
+/** A new folder under `parent`, for as long as the scope lasts. With `strays`, whatever carries its marker is then killed. */
 export const scopedFolder = (parent: string, strays = false) =>
   Effect.acquireRelease(
     onDisk("A sandbox's folder cannot be made", () => mkdtempSync(`${parent}/`)),

@@ -1,5 +1,6 @@
 /** What a process and all its descendants have used, from Linux's /proc. */
 import { readdirSync, readFileSync } from "node:fs"
+import { sum } from "../core/sum.ts"
 
 const TICKS_A_SECOND = 100
 
@@ -13,7 +14,6 @@ function read(path: string): string {
 }
 
 function childrenOf(pid: string): Array<string> {
-  if (!read(`${pid}/stat`)) return []
   try {
     return readdirSync(`/proc/${pid}/task`).flatMap((task) => read(`${pid}/task/${task}/children`).match(/\d+/g) ?? [])
   } catch {
@@ -29,7 +29,16 @@ export function cpuSeconds(pid: number): number {
   const ticks = treeOf(String(pid)).flatMap(
     (each) => read(`${each}/stat`).split(") ").at(-1)?.split(" ").slice(11, 15) ?? [],
   )
-  return ticks.reduce((sum, each) => sum + Number(each), 0) / TICKS_A_SECOND
+  return sum(ticks.map(Number)) / TICKS_A_SECOND
+}
+
+/** Its peak RSS, in bytes. */
+const peakOf = (pid: string): number => 1024 * Number(/VmHWM:\s*(\d+)/.exec(read(`${pid}/status`))?.[1] ?? 0)
+
+/** That of the child of this process whose words hold `word`. */
+export function peakOfChild(word: string): number {
+  const child = childrenOf("self").find((pid) => read(`${pid}/cmdline`).includes(word))
+  return child ? peakOf(child) : Number.NaN
 }
 
 /** Gives a function that stops watching, and gives the peak RSS in bytes. It leaves out programs whose words hold `apart`. */
@@ -38,10 +47,7 @@ export function watchMemory(pid: number, apart: string): () => number {
   function look(): void {
     const tree = treeOf(String(pid), (each) => !read(`${each}/cmdline`).includes(apart))
     // A child that has yet to start its program shows its parent's memory, so one must be seen twice.
-    const peaks = tree
-      .filter((each) => before.includes(each))
-      .map((each) => /VmHWM:\s*(\d+)/.exec(read(`${each}/status`)))
-    peak = Math.max(peak, 1024 * peaks.reduce((sum, found) => sum + Number(found?.[1] ?? 0), 0))
+    peak = Math.max(peak, sum(tree.filter((each) => before.includes(each)).map(peakOf)))
     before = tree
   }
   const timer = setInterval(look, 500)
