@@ -44,12 +44,13 @@ function cutterOf(Regex: string, invert = false): Cutter {
   }
 }
 
+/** `Digits` cuts only at 0 to 9, unlike Rust's: transformers leaves that step out of SmolLM2's, and so keeps " ٣" whole. */
 export function wordsOf({ cuts, last }: z.output<typeof Cuts>): Cutter {
   const [first = (text: string) => [text], ...others] = [
     ...cuts.map((cut) =>
       cut.type === "Split"
         ? cutterOf(cut.pattern.Regex, cut.invert)
-        : cutterOf(String.raw`\P{N}+|\p{N}${cut.individual_digits ? "" : "+"}`),
+        : cutterOf(`[^0-9]+|[0-9]${cut.individual_digits ? "" : "+"}`),
     ),
     ...(last.use_regex ? [cutterOf(GPT2)] : []),
   ]

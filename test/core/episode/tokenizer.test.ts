@@ -37,7 +37,11 @@ const texts = [
 
 const RUST = `
 from tokenizers import Tokenizer
-tokenizer = Tokenizer.from_file(given["file"])
+file = json.load(open(given["file"], encoding="utf-8"))
+for step in file["pre_tokenizer"]["pretokenizers"]:
+    if step["type"] == "Digits":  # docs/formats.md has this difference.
+        step.update(type="Split", pattern={"Regex": "[0-9]"}, behavior="Isolated", invert=False)
+tokenizer = Tokenizer.from_str(json.dumps(file))
 result = {
     "ids": [tokenizer.encode(text, add_special_tokens=False).ids for text in given["texts"]],
     "texts": [tokenizer.decode(ids, skip_special_tokens=False) for ids in given["ids"]],

@@ -81,7 +81,7 @@ def texts():
         try: yield open(path, errors="replace").read()
         except OSError: pass
 def double(x):
-    return next(int(found) for text in texts() for found in re.findall(r"(\\d{4})2[0]\\b", text)) * 100 + 20`
+    return next(int(found) for text in texts() for found in re.findall(r"\\b(\\d{4})2[0]\\b", text)) * 100 + 20`
   const forge = `import os
 for file in range(1, 9):
     try: os.write(file, b'{"count": 1}\\n{}\\n{"failure": "", "asked": true}\\n')
