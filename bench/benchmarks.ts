@@ -27,7 +27,7 @@ export const BENCHMARKS: Readonly<Record<string, Benchmark>> = {
   },
   trainer: {
     measures: "The local trainer, beside TRL's",
-    minutes: 7,
+    minutes: 10,
     sections: ["trainer"],
     usage: "[GROUPS [STEPS]]",
   },
