@@ -203,8 +203,8 @@ const makePool = Effect.fnUntraced(function* (given: number | undefined, options
     const environment = yield* Fiber.join(entry.started)
     const lease = yield* makeLease(task, environment, shared, onSharedEffect)
     yield* Effect.addFinalizer((exit) =>
-      Effect.map(tidyUp(entry, lease, Exit.isSuccess(exit)), (isFit) => {
-        keep = isFit
+      Effect.map(tidyUp(entry, lease, Exit.isSuccess(exit)), (mayBeLent) => {
+        keep = mayBeLent
       }),
     )
     yield* runHook(lease, "prepare")

@@ -97,7 +97,7 @@ export function makeChatTemplate(files: TokenizerFiles, { controls, inert, seal 
     const blindly = (blanks: ReadonlyArray<string>) => template.renderBlindly(given(around(blanks)), BLANK)
     return (texts) => {
       const pieces = built.size === 0 && kept(known, texts.length, () => piecesAround(texts.length, blindly))
-      return pieces ? pieces.map((piece, at) => piece + (texts[at] ?? "")).join("") : whole(around(texts))
+      return pieces ? between(pieces, texts) : whole(around(texts))
     }
   }
   return { eos: named.eos_token ?? undefined, boundaries: tokens.map(([, token]) => token), render: whole, filling }
@@ -105,12 +105,15 @@ export function makeChatTemplate(files: TokenizerFiles, { controls, inert, seal 
 
 const BLANK = "blank7c41"
 
+const between = (pieces: ReadonlyArray<string>, texts: ReadonlyArray<string>): string =>
+  pieces.map((piece, at) => piece + (texts[at] ?? "")).join("")
+
 /** What comes before each of so many texts, and after the last, if each is printed once and in its turn. */
 function piecesAround(count: number, blindly: (blanks: ReadonlyArray<string>) => string | undefined) {
   const blanks = Array.from({ length: count }, (_, at) => `${BLANK}n${at}x`)
   const text = blindly(blanks)
   const pieces = text?.split(new RegExp(`${BLANK}n\\d+x`)) ?? []
-  const isSound = pieces.length === count + 1 && pieces.map((piece, at) => piece + (blanks[at] ?? "")).join("") === text
+  const isSound = pieces.length === count + 1 && between(pieces, blanks) === text
   return isSound ? pieces : null
 }
 

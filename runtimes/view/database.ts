@@ -4,6 +4,7 @@ import { hostname } from "node:os"
 import { dirname, join } from "node:path"
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite"
 import { describe } from "../../core/errors.ts"
+import { kept } from "../../core/kept.ts"
 import { cacheFolder, digestOf } from "../../providers/host/installs.ts"
 
 /** Raise it when the tables, or what is put in them, change. */
@@ -127,9 +128,6 @@ export class Database {
 
   #prepared(sql: string): StatementSync {
     // Filters combine in thousands of ways.
-    if (this.#statements.size > 200) this.#statements.clear()
-    const statement = this.#statements.get(sql) ?? this.#sqlite.prepare(sql)
-    this.#statements.set(sql, statement)
-    return statement
+    return kept(this.#statements, sql, () => this.#sqlite.prepare(sql), 200)
   }
 }

@@ -2,19 +2,18 @@
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
+import { isLoopback } from "../../../core/http/guard.ts"
 import { connectionsTo } from "./connections.ts"
 import type { Reply } from "./reply-reader.ts"
 
 /** A POST of JSON when there is a body, and a GET otherwise. It fails with why no reply came. Interrupted, it hangs up. */
 export type Transport = (url: URL, body?: unknown) => Effect.Effect<Reply, unknown>
 
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/
-
 /** Bun and Deno send it through a proxy that these variables name. */
 function mayNeedProxy({ hostname }: URL): boolean {
   const { http_proxy, HTTP_PROXY, no_proxy, NO_PROXY } = process.env
   const spared = (no_proxy ?? NO_PROXY ?? "").split(/\s*,\s*/)
-  return Boolean(http_proxy || HTTP_PROXY) && !LOOPBACK.test(hostname) && !spared.includes(hostname)
+  return Boolean(http_proxy || HTTP_PROXY) && !isLoopback(hostname) && !spared.includes(hostname)
 }
 
 export const transportTo = Effect.fnUntraced(function* (address: URL, key: string | undefined) {

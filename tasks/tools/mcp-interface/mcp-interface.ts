@@ -6,6 +6,7 @@ import * as Result from "effect/Result"
 import * as z from "zod"
 import { makePace } from "../../../core/environment/pace.ts"
 import { type BadInput, environmentFault } from "../../../core/errors.ts"
+import { kept } from "../../../core/kept.ts"
 import { closedObject } from "../../../core/problems.ts"
 import { Seconds } from "../../../core/task/fields.ts"
 import type { ToolResult } from "../../../core/task/functions.ts"
@@ -89,10 +90,8 @@ export const mcpInterface: Builtin<Options> = {
     )
     const { servers, gateway, defaultServer } = options
     const key = JSON.stringify([folder, servers, gateway])
-    const catalogue = catalogues.get(key) ?? new Map()
     // Rows may each name other servers.
-    if (catalogues.size >= 1024) catalogues.clear()
-    catalogues.set(key, catalogue)
+    const catalogue = kept(catalogues, key, () => new Map(), 1024)
 
     return {
       syntax: {
