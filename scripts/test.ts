@@ -9,6 +9,7 @@ import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
+import { stripVTControlCharacters } from "node:util"
 import { CLUSTERS, FREE_PARTS } from "./test-parts.ts"
 
 const VITEST = ["vitest", "run", "--project", "quick", "--passWithNoTests", ...process.argv.slice(2)]
@@ -18,7 +19,7 @@ const PYTEST = [process.execPath, "scripts/python.ts", "pytest"]
 const scratch = mkdtempSync(join(tmpdir(), "y"))
 // Hundreds of processes load the same code, and only the first need compile it.
 const compiledOnce = { NODE_COMPILE_CACHE: join(scratch, "node"), PYTHONDONTWRITEBYTECODE: undefined }
-const results: Array<{ part: string; passed: boolean; seconds: number }> = []
+const results: Array<{ part: string; passed: boolean; seconds: number; output: Array<string> }> = []
 
 async function runEach(parts: Array<string>, variables: NodeJS.ProcessEnv): Promise<void> {
   for (let part = parts.shift(); part; part = parts.shift()) {
@@ -26,9 +27,13 @@ async function runEach(parts: Array<string>, variables: NodeJS.ProcessEnv): Prom
       part === "python" ? PYTEST : [...(CLUSTERS.includes(part) ? [...WITHIN, part] : []), ...VITEST]
     const env = { ...process.env, ...compiledOnce, ...variables, OMP_NUM_THREADS: "1", TEST_PART: part }
     const [child, began] = [spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] }), performance.now()]
-    for (const input of [child.stdout, child.stderr]) createInterface({ input }).on("line", console.log)
+    const output: Array<string> = []
+    for (const input of [child.stdout, child.stderr])
+      createInterface({ input })
+        .on("line", console.log)
+        .on("line", (line) => output.push(stripVTControlCharacters(line)))
     const [code] = await once(child, "close")
-    results.push({ part, passed: code === 0, seconds: Math.round((performance.now() - began) / 1000) })
+    results.push({ part, passed: code === 0, seconds: Math.round((performance.now() - began) / 1000), output })
   }
 }
 
@@ -42,7 +47,17 @@ async function lane(own: Array<string>): Promise<void> {
   rmSync(TMPDIR, { recursive: true, force: true })
 }
 
+/** The lanes' lines are mixed, and a CI may keep only a log's end. So a failure is told again there. */
+function failuresIn(output: ReadonlyArray<string>): Array<string> {
+  const said = output.filter((line) => line.trim() && !line.includes("✓"))
+  const details = said.findIndex((line) => /⎯ (Failed|Unhandled) |= (FAILURES|ERRORS) =/.test(line))
+  const names = said.filter((line) => /^ ?FAIL(ED)? /.test(line))
+  return [...(details < 0 ? said.slice(-40) : said.slice(details, details + 60)), ...names]
+}
+
 await Promise.all([["sandboxes", "rest"], [...CLUSTERS], [], []].map(lane))
 rmSync(scratch, { recursive: true, force: true })
+for (const { part, output } of results.filter(({ passed }) => !passed))
+  console.log([`\nWhat failed in ${part}:`, ...failuresIn(output)].join("\n"))
 for (const { part, passed, seconds } of results) console.log(`${part}: ${passed ? "passed" : "FAILED"} in ${seconds} s`)
 process.exitCode = results.every(({ passed }) => passed) ? 0 : 1
