@@ -1,16 +1,17 @@
 /** Tells a person at a terminal of an image or a sound, which `try` and `play` cannot show. */
+
 import { writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { readImage } from "../core/episode/image.ts"
 import { describe, environmentFault } from "../core/errors.ts"
-import { makeFolder } from "./run/files.ts"
+import { makeFolder } from "../providers/host/folders.ts"
 
 /** Images and sounds are saved in `folder`, if there is one, and no file there is written over. */
 export function makeMediaNotes(folder: string | undefined) {
   let saved = 0
   async function save(into: string, kind: string, ending: string, base64: string): Promise<string> {
-    await makeFolder(into)
+    makeFolder(into)
     while (true) {
       const file = join(into, `${kind}-${++saved}.${ending}`)
       try {

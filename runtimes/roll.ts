@@ -2,11 +2,13 @@
  * The tool server's unfinished trajectories, in a file for its address. A server that is started there again then
  * knows them as lost, and not as new. After its version, each line is `[id, when]`, or `[id]` for one that finished.
  */
-import { appendFileSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
+
+import { appendFileSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { dirname } from "node:path"
 import * as z from "zod"
 import { describe } from "../core/errors.ts"
 import type { Roll } from "../core/http/tools/trajectories.ts"
+import { makeFolder } from "../providers/host/folders.ts"
 import { attempt } from "../providers/sandboxes/host-paths.ts"
 
 const HEAD = JSON.stringify({ version: 1 })
@@ -27,7 +29,7 @@ export function openRoll(file: string, warn: (message: string) => void): Roll {
   let warned = false
   function rewrite(): void {
     appended = 0
-    mkdirSync(dirname(file), { recursive: true })
+    makeFolder(dirname(file))
     writeFileSync(`${file}.new`, [HEAD, ...[...since].map((each) => JSON.stringify(each)), ""].join("\n"))
     renameSync(`${file}.new`, file)
   }

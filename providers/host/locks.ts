@@ -2,10 +2,12 @@
  * A lock is a link that names its holder, since making a link writes both at once. A holder on another machine cannot
  * be seen to die, so each keeps touching its lock, and one that has stopped for long loses it.
  */
-import { lstatSync, lutimesSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs"
+
+import { lstatSync, lutimesSync, readlinkSync, rmSync, symlinkSync } from "node:fs"
 import { dirname } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { makeFolder } from "./folders.ts"
 import { isGone, machineId, OWNER } from "./spawn.ts"
 
 /** Earlier releases do not touch their locks, and do not write this. */
@@ -28,7 +30,7 @@ function isAbandoned(lock: string, now: number): boolean {
 
 /** An abandoned one is removed, for the next try. */
 function take(lock: string, now: number): boolean {
-  mkdirSync(dirname(lock), { recursive: true })
+  makeFolder(dirname(lock))
   try {
     symlinkSync(HOLDER, lock)
     seen.delete(lock)

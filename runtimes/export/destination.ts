@@ -1,11 +1,13 @@
 /** An export's file is whole or absent, and replaces nothing. */
+
 import { existsSync } from "node:fs"
 import { open, rm } from "node:fs/promises"
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { BadInput, describe, RunFailed } from "../../core/errors.ts"
-import { makeFolder, moveIntoPlace } from "../run/files.ts"
+import { makeFolder } from "../../providers/host/folders.ts"
+import { moveIntoPlace } from "../run/files.ts"
 
 export const requireAbsent = (path: string): Effect.Effect<void, BadInput> =>
   Effect.suspend(() =>
@@ -24,7 +26,7 @@ export const writeWhole = Effect.fnUntraced(function* <E, R>(
       try: work,
       catch: (error) => new RunFailed({ message: `${file} cannot be written: ${describe(error)}` }),
     }).pipe(Effect.uninterruptible)
-  yield* onDisk(() => makeFolder(dirname(file)))
+  yield* onDisk(async () => makeFolder(dirname(file)))
   const handle = yield* Effect.acquireRelease(
     onDisk(() => open(partial, "wx")),
     (handle) => Effect.ignore(onDisk(() => handle.close().finally(() => rm(partial, { force: true })))),

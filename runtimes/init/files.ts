@@ -7,9 +7,9 @@ import { parseEnv } from "node:util"
 import * as Effect from "effect/Effect"
 import { BadInput, describe, RunFailed } from "../../core/errors.ts"
 import { notify } from "../../core/progress.ts"
+import { makeFolder } from "../../providers/host/folders.ts"
 import { attempt } from "../../providers/sandboxes/host-paths.ts"
 import type { Variable } from "../../tasks/init/variables.ts"
-import { makeFolder } from "../run/files.ts"
 
 const writing = (file: string, work: () => Promise<void>) =>
   Effect.tryPromise({
@@ -25,7 +25,7 @@ export function requireNew(file: string, force: boolean): Effect.Effect<void, Ba
 
 export const writeNew = (file: string, text: string, force: boolean) =>
   writing(file, async () => {
-    await makeFolder(dirname(file))
+    makeFolder(dirname(file))
     await writeFile(file, text, { flag: force ? "w" : "wx" })
   })
 

@@ -1,14 +1,6 @@
 /** Writes that are whole or absent after a crash, also of the machine. */
-import { existsSync } from "node:fs"
-import { mkdir, open, rename, rm, writeFile } from "node:fs/promises"
+import { open, rename, rm, writeFile } from "node:fs/promises"
 import { dirname } from "node:path"
-
-/** With its parents. Node's own recursion never ends where a parent that is there says that it is not, as /proc does. */
-export async function makeFolder(path: string): Promise<void> {
-  if (existsSync(path)) return
-  if (dirname(path) !== path) await makeFolder(dirname(path))
-  await mkdir(path).catch((error) => existsSync(path) || Promise.reject(error))
-}
 
 /** Works on a file and on a folder. */
 export async function flush(path: string): Promise<void> {

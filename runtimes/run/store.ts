@@ -1,4 +1,5 @@
 /** A run as a folder. Logs are only appended to, so a killed run loses at most the line that it was writing. */
+
 import { appendFile, rm } from "node:fs/promises"
 import { join, resolve } from "node:path"
 import * as Arr from "effect/Array"
@@ -9,9 +10,10 @@ import { PastBefore } from "../../core/run/outside.ts"
 import { Past } from "../../core/run/past.ts"
 import type { Manifest } from "../../core/run/record.ts"
 import { RunStore } from "../../core/run/run-store.ts"
+import { makeFolder } from "../../providers/host/folders.ts"
 import { inBatches } from "./batches.ts"
 import { beginCheckpoint, clearUnfinished, finishCheckpoint, latestCheckpoint } from "./checkpoints.ts"
-import { flush, makeFolder, writeJson } from "./files.ts"
+import { flush, writeJson } from "./files.ts"
 import { RUNS, requireFree, runPrefix } from "./finding.ts"
 import { type Lock, lockRun } from "./lock.ts"
 import { rewind } from "./rewind.ts"
@@ -27,7 +29,7 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
       catch: (error) => new RunFailed({ message: `The run cannot be written to ${folder}: ${describe(error)}` }),
     }).pipe(Effect.uninterruptible)
 
-  yield* onDisk(() => makeFolder(folder))
+  yield* onDisk(async () => makeFolder(folder))
   const lock = held ?? (yield* lockRun(folder))
   // Again, since another run may have taken the folder while this one loaded its model.
   if (!held) yield* requireFree(folder)

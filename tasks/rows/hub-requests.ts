@@ -1,11 +1,13 @@
 /** Requests to the Hugging Face hub. HF_TOKEN goes to the hub alone, not to the stores that it redirects to. */
+
 import { createHash } from "node:crypto"
-import { mkdirSync, renameSync, rmSync } from "node:fs"
+import { renameSync, rmSync } from "node:fs"
 import { open } from "node:fs/promises"
 import { basename, dirname, join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { BadInput, describe } from "../../core/errors.ts"
 import type { ProgressEvent } from "../../core/progress.ts"
+import { makeFolder } from "../../providers/host/folders.ts"
 import { cacheFolder } from "../../providers/host/installs.ts"
 import { refusal } from "./limits.ts"
 
@@ -34,10 +36,10 @@ export const hubEndpoint = (): string => (process.env.HF_ENDPOINT || "https://hu
 /** The file appears whole or not at all. */
 export async function writeWhole(path: string, write: (partial: string) => Promise<void>): Promise<void> {
   const partial = join(cacheFolder(), "datasets", `${crypto.randomUUID()}.partial`)
-  mkdirSync(dirname(partial), { recursive: true })
+  makeFolder(dirname(partial))
   try {
     await write(partial)
-    mkdirSync(dirname(path), { recursive: true })
+    makeFolder(dirname(path))
     renameSync(partial, path)
   } finally {
     rmSync(partial, { force: true })

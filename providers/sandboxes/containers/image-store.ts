@@ -2,17 +2,8 @@
  * The images that Tiltyard pulled or built, a folder each in the cache. One is made once, across runs too. Over the
  * limit, those that were used longest ago go, and never one that a live run holds.
  */
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs"
+
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
@@ -20,6 +11,7 @@ import type * as Scope from "effect/Scope"
 import * as z from "zod"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
+import { makeFolder } from "../../host/folders.ts"
 import { inCache, installFolder, installOnce, listInstalls, sealOf, tryLock } from "../../host/installs.ts"
 import { isGone, OWNER, removeFolder } from "../../host/spawn.ts"
 import { attempt } from "../host-paths.ts"
@@ -45,7 +37,7 @@ const storedIn = (folder: string) => Stored.parse(JSON.parse(readFileSync(join(f
 function markInUse(folder: string) {
   const mark = join(`${folder}.users`, `${OWNER}+${crypto.randomUUID()}`)
   const write = () => {
-    mkdirSync(`${folder}.users`, { recursive: true })
+    makeFolder(`${folder}.users`)
     writeFileSync(mark, "")
   }
   return Effect.acquireRelease(

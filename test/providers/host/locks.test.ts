@@ -25,3 +25,7 @@ it.effect("another machine's lock is respected while it is touched, and taken on
     expect(lstatSync(lock).mtimeMs).toBeGreaterThan(1000)
   }),
 )
+
+it.effect("fails, and does not hang, where the cache's folder cannot be made", () =>
+  Effect.map(Effect.flip(holdLock("/proc/none/cache/lock")), ({ cause }) => expect(cause.path).toMatch(/^\/proc/)),
+)
