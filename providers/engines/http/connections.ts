@@ -36,7 +36,7 @@ class Connection {
   readonly #release: (connection: Connection) => void
   #awaited: { readonly reader: ReplyReader; readonly settle: Settle } | undefined
 
-  constructor(host: string, port: number, release: (connection: Connection) => void) {
+  constructor(host: string, port: number, silentMillis: number, release: (connection: Connection) => void) {
     this.#release = release
     const options = { host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MILLIS }
     const callback = (length: number) => {
@@ -47,7 +47,7 @@ class Connection {
       .on("error", (error) => this.#end(error))
       .on("end", () => this.#end(this.#awaited?.reader.end()))
       .on("close", () => this.#end())
-      .setTimeout(SILENT_MILLIS, () => this.#end(new Error("it said nothing for an hour")))
+      .setTimeout(silentMillis, () => this.#end(new Error(`it said nothing for ${silentMillis / 1000} s`)))
     limitConnecting(this.#socket)
   }
 
@@ -94,7 +94,10 @@ class Connection {
 }
 
 /** Gives a function that sends one request, and whose result cancels it. An idle connection keeps no process alive. */
-export function connectionsTo({ hostname, port }: URL): (request: string, settle: Settle) => () => void {
+export function connectionsTo(
+  { hostname, port }: URL,
+  silentMillis = SILENT_MILLIS,
+): (request: string, settle: Settle) => () => void {
   const host = hostname.replace(/^\[|\]$/g, "")
   let idle: Array<Connection> = []
   let isWatched = false
@@ -117,7 +120,7 @@ export function connectionsTo({ hostname, port }: URL): (request: string, settle
       if (last.isFresh) return last
       last.close()
     }
-    return new Connection(host, Number(port || 80), release)
+    return new Connection(host, Number(port || 80), silentMillis, release)
   }
 
   return (request, settle) => {

@@ -8,7 +8,8 @@ import * as fc from "fast-check"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { ReplyReader } from "../../../providers/engines/http/reply-reader.ts"
 import { transportTo } from "../../../providers/engines/http/transport.ts"
-import { onPlatform } from "../../support/machine.ts"
+import { runtimes, start } from "../../support/cli.ts"
+import { folderWith, onPlatform, root } from "../../support/machine.ts"
 
 const BODY = '{"text":"晴れ\r\n\r\n0\r\n"}'
 const LENGTH = Buffer.byteLength(BODY)
@@ -99,6 +100,17 @@ describe("the transport", () => {
     ["SSH-2.0-OpenSSH\r\n\r\n", /not HTTP/],
   ])("takes %j for no reply", async (bytes, why) => {
     await expect((await saying(bytes)).ask({})).rejects.toThrow(why)
+  })
+
+  it.for(Object.keys(runtimes))("gives up, on %s, on a server that falls silent in mid-reply", async (runtime) => {
+    const server = createServer((socket) => socket.once("data", () => socket.write("HTTP/1.1 200 OK\r\n")))
+    await clientOf(server)
+    const script = `import { connectionsTo } from "${root}/providers/engines/http/connections.ts"
+      const send = connectionsTo(new URL("http://127.0.0.1:${server.address().port}"), 300)
+      send("GET / HTTP/1.1\\r\\n\\r\\n", ({ message }) => console.log(message))`
+    const file = `${folderWith({ "ask.mjs": script })}/ask.mjs`
+    const { stdout, code } = await start(runtimes[runtime].with(-1, file)).done
+    expect([stdout, code]).toEqual(["it said nothing for 0.3 s\n", 0])
   })
 
   it("sends no key that would end its header", async () => {
