@@ -12,12 +12,17 @@ declare const Bun: { gc(force: boolean): void } | undefined
 export const keepHeapSmall: Effect.Effect<() => void, never, Scope.Scope> = Effect.suspend(() => {
   if (typeof Bun !== "undefined") return Effect.succeed(collectOnGrowth(Bun))
   const isLeft = "Deno" in globalThis || process.execArgv.some((flag) => /heap.growing.percent/.test(flag))
-  // The flag is the whole process's, so it is put back.
-  return Effect.as(isLeft ? Effect.void : Effect.acquireRelease(growBy(10), () => growBy(0)), () => {})
+  return Effect.as(isLeft ? Effect.void : Effect.acquireRelease(countRun(1), () => countRun(-1)), () => {})
 })
 
-/** With 0, V8 chooses. */
-const growBy = (percent: number) => Effect.sync(() => setFlagsFromString(`--heap-growing-percent=${percent}`))
+let runs = 0
+
+/** The flag is the whole process's, so it is put back after the last run. With 0, V8 chooses. */
+const countRun = (change: 1 | -1) =>
+  Effect.sync(() => {
+    runs += change
+    setFlagsFromString(`--heap-growing-percent=${runs > 0 ? 10 : 0}`)
+  })
 
 /** The RSS from which on Bun's heap is watched. */
 const LARGE = 350e6
