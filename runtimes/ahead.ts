@@ -1,6 +1,6 @@
 /** Fetches what a job will need. Each thing is kept as soon as it is whole, so a second try goes on from there. */
 import * as Effect from "effect/Effect"
-import { sandboxFor, sandboxRequest } from "../core/environment/environment.ts"
+import { sandboxFor, sandboxRequest } from "../core/environment/needs.ts"
 import { RunFailed } from "../core/errors.ts"
 import { report } from "../core/progress.ts"
 import type { Settings } from "../core/run/settings.ts"

@@ -1,6 +1,6 @@
 /** Proves tasks sound with no model, and says what it has not proven. */
 import * as Effect from "effect/Effect"
-import { isReusable } from "../environment/environment.ts"
+import { isReusable } from "../environment/needs.ts"
 import { Progress, type ProgressEvent, report } from "../progress.ts"
 import { shuffled } from "../random.ts"
 import { hasSolution } from "../task/table.ts"

@@ -3,14 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { environmentFault, type Fault } from "../errors.ts"
-import type { Evaluator } from "../task/evaluators/evaluator.ts"
 import type { Spec } from "../task/schema.ts"
 import type { Place, Task } from "../task/task.ts"
-import { builtinsOf } from "../tools/named.ts"
 import { Activity } from "./activity.ts"
 import { adviseOnServices, warnOfOwnFiles } from "./advice.ts"
 import { runCommand } from "./command.ts"
 import { startLocalServer } from "./local-server.ts"
+import { isReusable, sandboxRequest, serversOf } from "./needs.ts"
 import { connectRemoteServer } from "./remote-server.ts"
 import { type Limit, type Sandbox, Sandboxes, type SandboxRequest } from "./sandbox.ts"
 import type { Part, Server } from "./server.ts"
@@ -31,48 +30,6 @@ export interface Environment extends Part, Pick<Sandbox, "stalledMillis"> {
   spoil(): void
   /** Replaces the work folder's contents with another task's. */
   refill(spec: Spec): Effect.Effect<void, Fault>
-}
-
-export const isReusable = (spec: Spec): boolean => spec.stateless || spec.hooks.reset !== undefined
-
-function needsSandbox(task: Task, spec: Spec): boolean {
-  return (
-    task.origin.usesWorkdir ||
-    spec.sandbox !== undefined ||
-    spec.files !== undefined ||
-    Object.keys(spec.services).length > 0 ||
-    Object.values(spec.mcpServers).some((server) => server.argv) ||
-    builtinsOf(task.origin, spec).some(({ builtin }) => builtin.runsCode === "environment") ||
-    Object.values(spec.hooks).some((hook) => hook?.some((step) => "run" in step)) ||
-    spec.evaluators.some(({ argv, runsCode }: Evaluator) => argv || runsCode === "environment")
-  )
-}
-
-export function sandboxFor({ origin: { folder, hidden } }: Task, spec: Spec): SandboxRequest {
-  return { ...spec.sandbox, folder, hidden, reusable: isReusable(spec) }
-}
-
-/** The sandbox that a task needs, if any. */
-export const sandboxRequest = (task: Task, spec: Spec): SandboxRequest | undefined =>
-  needsSandbox(task, spec) ? sandboxFor(task, spec) : undefined
-
-/** Built-in tools belong to a lease, and not to its environment. */
-const serversOf = (spec: Spec) => Object.entries(spec.mcpServers).filter(([, { builtin }]) => !builtin)
-
-/**
- * What an environment is made of. Tasks with equal keys, from one file, can use each other's. Files count unless the
- * task allows reuse, since a server may read them as it starts.
- */
-export function environmentKey(task: Task, spec: Spec): string {
-  const { services, limits, files } = spec
-  return JSON.stringify([
-    needsSandbox(task, spec),
-    spec.sandbox,
-    services,
-    serversOf(spec),
-    limits.outputBytes,
-    isReusable(spec) || files,
-  ])
 }
 
 const NO_SANDBOX = Effect.failSync(() =>

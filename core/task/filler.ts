@@ -52,9 +52,10 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
   const isVarying = (key: string) => varies(template[key]) || (key === "solution" && typeof solution === "function")
   const varying = Object.fromEntries(Object.entries(template).filter(([key]) => isVarying(key)))
   let Varying = z.object(Object.fromEntries(Object.entries(Whole.shape).filter(([key]) => key in varying)))
-  let first: Spec | undefined
   /** The first row's, before any evaluator was given the row. */
   let base: Parsed<Spec> | undefined
+  /** Whether a row that shares `base` has passed its checks. */
+  let isBaseSound = false
   let checked = 0
 
   function parse<A>(schema: z.ZodType<A>, part: Row, row: Row, { workdir, port } = NOWHERE): Parsed<A> {
@@ -91,7 +92,7 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
 
   /** `fresh` leaves out the servers and evaluators that are those of the first row. */
   function read(row: Row): { row: Row; spec: Spec; fresh: Spec } {
-    const known = Object.hasOwn(row, "PORT") ? undefined : first
+    const known = isBaseSound && base?.data
     const spec = bound(parseTask(row).data, row)
     const fresh: Spec = known
       ? {
@@ -154,7 +155,7 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
       const { row, spec, fresh } = untyped ? readCells(spelt, columnsAmong(untyped)) : read(spelt)
       note(fresh)
       if (++checked === COMPILE_AFTER) Varying = z.compile(Varying)
-      if (!Object.hasOwn(row, "PORT")) first ??= spec
+      isBaseSound ||= !Object.hasOwn(row, "PORT")
       return { row, spec }
     },
     /** Without a `place`, it shares all that the row does not change. */
