@@ -45,9 +45,17 @@ export const startLocalServer = Effect.fnUntraced(function* (
     yield* Effect.orDie(Effect.retry(anyReply, Schedule.spaced("50 millis")))
     return yield* openHttpSession(endpoint, { fetch, mostBytes: outputBytes, onOverflow, onError: () => {} })
   })
-  const { client, takesPings } = yield* Effect.gen(function* () {
+  let takesPings = false
+  const client = yield* Effect.gen(function* () {
     const client = yield* endpoint ? overHttp(endpoint) : connect(stdio.transport)
-    return { client, takesPings: yield* Effect.isSuccess(Effect.timeout(client.ping, "2 seconds")) }
+    // A server that ignores pings is not waited for, but the answer of one that was only slow still counts.
+    const firstPing = yield* Effect.forkScoped(
+      Effect.map(Effect.isSuccess(client.ping), (answered) => {
+        takesPings = answered
+      }),
+    )
+    yield* Effect.timeoutOption(Fiber.join(firstPing), "2 seconds")
+    return client
   }).pipe(
     Effect.mapError(({ message }) => environmentFault(`Server "${name}" did not start: ${message}`)),
     Effect.raceFirst(

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
 import { toToolResult } from "../../../core/environment/mcp-client.ts"
 import { remoteMcp } from "../../support/http.ts"
-import { needs, root } from "../../support/machine.ts"
+import { folderWith, needs, root } from "../../support/machine.ts"
 import { CONTAINERS, KINDS, playIn } from "../../support/sandboxed.ts"
 import { call, observations, playFile, scripted } from "../../support/scripted.ts"
 import { serving } from "../../support/serving.ts"
@@ -68,6 +68,23 @@ it("a server on the SDK's next major works, and its requests are answered or dec
     expect.stringMatching(/^Error: .*sampling/),
     "three times",
   ])
+})
+
+it("a server that was slow to answer its first ping, and is lost while idle, is still a fault", async () => {
+  // Its first call waits for that answer. It dies of whatever comes next, as one does whose death is not yet known.
+  const server = `let pinged, called
+    require("readline").createInterface({ input: process.stdin }).on("line", async (line) => {
+      const { id, method, params } = JSON.parse(line)
+      if (called) process.exit(9)
+      if (method === "ping") await (pinged ??= new Promise((wake) => setTimeout(wake, 2500)))
+      if (method === "tools/call") called = await pinged.then(() => true)
+      const [serverInfo, tools] = [{ name: "slow", version: "1" }, [{ name: "go", inputSchema: { type: "object" } }]]
+      const result = { ...params, serverInfo, capabilities: { tools: {} }, tools, content: [] }
+      if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }))
+    })`
+  const mcpServers = { slow: { command: "node", args: [join(folderWith({ "slow.cjs": server }), "slow.cjs")] } }
+  const { episode } = await playIn("process", { mcpServers }, [call("go"), call("go")], { faults: { retries: 0 } })
+  expect(episode).toMatchObject({ reward: null, fault: { message: expect.stringMatching(/lost while idle/) } })
 })
 
 it("shows structured content that no text repeats", () => {
