@@ -3,7 +3,8 @@ import { filesOf } from "./scripts/test-parts.ts"
 import { noSkips } from "./test/support/no-skips.ts"
 
 const cluster = process.env.TEST_CLUSTER
-const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 300_000 }
+// Four lanes share the cores, so what a test waits for may take far more than Vitest's one second.
+const shared = { globalSetup: "test/support/setup.ts", hookTimeout: 300_000, expect: { poll: { timeout: 30_000 } } }
 
 export default defineConfig({
   test: {

@@ -23,7 +23,7 @@ it("serves what waits where for Prometheus", async () => {
   const flags = ["--samples", "9", "--environments", "3", "--port", "0"]
   const { output } = start([...runtimes.node, ...args([url], ...flags)], { cwd: project() })
   const scrape = async () => (await fetch(/Metrics are at (.*)/.exec(output.stderr)[1])).text()
-  await expect.poll(scrape, { timeout: 30_000 }).toContain("tiltyard_sampled_tokens_total 14\n")
+  await expect.poll(scrape).toContain("tiltyard_sampled_tokens_total 14\n")
   expect((await scrape()).split("\n")).toEqual(
     expect.arrayContaining([
       "# TYPE tiltyard_episodes_total counter",

@@ -23,14 +23,12 @@ it.for(Object.keys(runtimes))(
       expect(await act("a", action)).toEqual(step)
 
     const cut = act("a", "<python>os.system('sleep 5432')</python>").catch(() => {})
-    await expect
-      .poll(() => descendantsOf(pid).map(({ command }) => command), { timeout: 30_000 })
-      .toContain("sleep 5432")
+    await expect.poll(() => descendantsOf(pid).map(({ command }) => command)).toContain("sleep 5432")
     const started = descendantsOf(pid)
     process.kill(pid, "SIGKILL")
     await Promise.all([done, cut])
     const left = () => [...stillRunning(started), ...readdirSync(TMPDIR).filter((name) => name.startsWith("tiltyard"))]
-    await expect.poll(left, { timeout: 30_000 }).toEqual([])
+    await expect.poll(left).toEqual([])
   },
 )
 

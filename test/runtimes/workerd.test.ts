@@ -32,7 +32,7 @@ it("runs a rollout against a remote MCP server", async () => {
   const { output } = start([join(root, "node_modules/.bin/workerd"), "serve", "config.capnp", "--control-fd=1"], {
     cwd,
   })
-  await expect.poll(() => output.stdout + output.stderr, { timeout: 30_000 }).toMatch(/"port":\d+/)
+  await expect.poll(() => output.stdout + output.stderr).toMatch(/"port":\d+/)
 
   const response = await fetch(`http://127.0.0.1:${JSON.parse(output.stdout).port}/?url=${url}`)
   expect(response.status, output.stderr).toBe(200)

@@ -41,9 +41,7 @@ export async function registryWithImage() {
   const servers = [serve, ["nsenter", "-t", process.env.TEST_DOCKER_PID, "-n", ...serve]].map((words) =>
     start(words, { cwd: folder }),
   )
-  await expect
-    .poll(() => servers.every(({ output }) => output.stderr.includes("listening on")), { timeout: 20_000 })
-    .toBe(true)
+  await expect.poll(() => servers.every(({ output }) => output.stderr.includes("listening on"))).toBe(true)
 
   const name = `${host}/team/base`
   const image = makeImage(join(folder, "image"))

@@ -55,7 +55,7 @@ it("takes back a lease that is not renewed, and refuses one past the budget", as
     status: 503,
     error: expect.stringMatching(/All 2 environments/),
   })
-  await expect.poll(() => serversOf(gateway), { timeout: 20_000 }).toHaveLength(1)
+  await expect.poll(() => serversOf(gateway)).toHaveLength(1)
   expect(await gateway.ask("GET", `/leases/${left.id}`)).toEqual({
     status: 404,
     error: expect.stringMatching(/expired/),

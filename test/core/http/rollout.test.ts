@@ -213,7 +213,7 @@ it("frees the environments of a caller that leaves or goes silent, but not of on
   const polling = waiting.next(60)
   await ask("DELETE", leaving.at)
   expect(seen.leased).toBe(2)
-  await expect.poll(() => seen.leased, { timeout: 20_000 }).toBe(1)
+  await expect.poll(() => seen.leased).toBe(1)
   expect(await silent.submit("b")).toMatchObject({ status: 404, error: expect.stringMatching(/no such caller/) })
   await waiting.answer({ id: "a", turn: 1 }, said("done"))
   expect(await polling).toMatchObject({ score: 1 })
@@ -225,7 +225,7 @@ it("stops a caller whose episodes are mostly faults, names the cause, and serves
   const [failing, other] = [await join(), await join()]
   for (let count = 0; count < 16; count++) await failing.submit(`e${count}`, { generation: "engine" })
   await expect
-    .poll(() => ask("GET", `${failing.at}/events`), { timeout: 20_000 })
+    .poll(() => ask("GET", `${failing.at}/events`))
     .toEqual({ status: 409, error: expect.stringMatching(/16 of the last 16 .* engine:\nThe service has no engine/) })
   await other.submit("a")
   await other.answer(await other.next(), said("done"))

@@ -37,11 +37,11 @@ describe.for(KINDS)("in %s", (kind) => {
       ["arguments that are no object", call("sh", [1]), /must be a JSON object/],
       ["an unknown tool", call("teleport"), /Unknown tool "teleport". The tools are: sh, count/],
       ["a tool's error", sh("echo broken; exit 1"), /^Error: broken/],
-      ["a call past its time limit", call("hang"), /ran out of time/],
+      ["a call past its time limit", call("hang"), /ran out of time/, { toolSeconds: 1 }],
       ["a call past its output limit", call("flood", { bytes: 3e6 }), /passed the limit of 1048576 bytes/],
       ["a call that kills its server", call("die"), /"shell" has stopped/],
-    ])("%s", async ([, turn, told]) => {
-      const { episode } = await play({ limits: { toolSeconds: 1, outputBytes: "1M" } }, [turn, "done"])
+    ])("%s", async ([, turn, told, limits]) => {
+      const { episode } = await play({ limits: { outputBytes: "1M", ...limits } }, [turn, "done"])
       expect(observations(episode)).toEqual([expect.stringMatching(told)])
       expect(episode).toMatchObject(scored(1))
     })
@@ -54,7 +54,7 @@ describe.for(KINDS)("in %s", (kind) => {
 
     it("a call that passes the memory limit only after it has returned", async () => {
       const server = () => inSandboxesOf(process.pid).filter(({ command }) => SERVER.test(command))
-      const untilItIsKilled = Effect.promise(() => expect.poll(server, { timeout: 20_000 }).toEqual([]))
+      const untilItIsKilled = Effect.promise(() => expect.poll(server).toEqual([]))
       const script = (turn) => (turn === 0 ? call("hog", { later: true }) : Effect.as(untilItIsKilled, "no"))
       expect((await play({ sandbox: { memory: "256M" } }, script)).episode).toMatchObject(scored(0))
     })
@@ -74,12 +74,12 @@ describe.for(KINDS)("in %s", (kind) => {
   })
 
   describe("the agent's work breaks an evaluator, and the episode is scored with no retry", () => {
-    const runsItsScript = { type: "command", run: ["./script"], seconds: 1 }
+    const runsItsScript = { type: "command", run: ["./script"] }
     const leaves = (line) => sh(`printf '#!/bin/sh\\n%s\\n' '${line}' > script; chmod +x script`)
     it.for([
       ["it fails", leaves("exit 1"), runsItsScript, /code 1/],
       ["it crashes", leaves("kill -SEGV $$"), runsItsScript, /code 139/],
-      ["it hangs", leaves("sleep 60"), runsItsScript, /within 1 s/],
+      ["it hangs", leaves("sleep 60"), { ...runsItsScript, seconds: 1 }, /within 1 s/],
       ["its program is gone", sh("true"), runsItsScript, /code 12[67]/],
       ["a function throws", sh("echo '{' > out"), async ({ readFile }) => JSON.parse(await readFile("out")), /^threw/],
       ["a function is given a NUL", "a\0b", async ({ exec, answer }) => (await exec(["echo", answer])).code === 0, /^/],

@@ -71,9 +71,7 @@ it("waits out a rate limit for as long as it is told to, and meanwhile says that
     return playFile({}, opened)
   }
   const played = onPlatform(Effect.flatMap(openaiEngine({ engineUrl: url, model: "m" }), play))
-  await expect
-    .poll(() => Effect.runSync(engine.load), { interval: 5, timeout: 20_000 })
-    .toEqual({ running: 0, waiting: 1 })
+  await expect.poll(() => Effect.runSync(engine.load), { interval: 5 }).toEqual({ running: 0, waiting: 1 })
   expect((await played).episode).toMatchObject({ reward: 1, retried: [] })
   expect(Effect.runSync(engine.load)).toBeUndefined()
 })

@@ -61,9 +61,7 @@ describe.for(KINDS)("two runs side by side, in %s", { timeout: 180_000 }, (kind)
     expect(await leftBy([dead.pid], TMPDIR)).not.toEqual([])
     const { removed } = await summaryOf(tiltyard(["clean", "--json"], { env: { TMPDIR } }))
     expect(removed.join()).toContain(`-${dead.pid}-`)
-    await expect
-      .poll(async () => [...(await leftBy([dead.pid], TMPDIR)), ...stillRunning(started)], { timeout: 10_000 })
-      .toEqual([])
+    await expect.poll(async () => [...(await leftBy([dead.pid], TMPDIR)), ...stillRunning(started)]).toEqual([])
 
     goOn.resolve({ choices: [{ message: { content: "done" } }] })
     expect(await summaryOf(live.done)).toMatchObject({ mean: 1, episodes: 2, retried: { environment: 0 } })

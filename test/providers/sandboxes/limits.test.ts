@@ -10,10 +10,14 @@ describe.for(KINDS)("%s", { timeout: 180_000 }, (kind) => {
   beforeEach((test) => needs(test, kind))
 
   /** Plays these turns in one episode, beside another that behaves. */
-  async function besideAnother(turns, file = {}) {
+  async function besideAnother(turns, file = {}, seconds = 120) {
     const script = (turn, text) =>
       (text.includes("Be wild") ? turns[turn] : [sh("sleep 2; touch made")][turn]) ?? "done"
-    const task = { dataset: [{ how: "wild" }, { how: "good" }], instruction: "Be {{how}}.", ...file }
+    const dataset = [
+      { how: "wild", seconds },
+      { how: "good", seconds: 120 },
+    ]
+    const task = { dataset, instruction: "Be {{how}}.", limits: { toolSeconds: "{{seconds}}" }, ...file }
     const { episodes } = await playIn(
       kind,
       { ...task, evaluators: [{ type: "command", run: ["test", "-f", "made"] }] },
@@ -44,7 +48,7 @@ describe.for(KINDS)("%s", { timeout: 180_000 }, (kind) => {
     const watch = setInterval(() => {
       peak = Math.max(peak, sleepers())
     }, 500)
-    await besideAnother([sh(line)], { sandbox: { processes: 80 }, limits: { toolSeconds: 6 } })
+    await besideAnother([sh(line)], { sandbox: { processes: 80 } }, 6)
     clearInterval(watch)
     expect(peak).toBeGreaterThan(0)
     expect(peak).toBeLessThan(800)
@@ -52,7 +56,7 @@ describe.for(KINDS)("%s", { timeout: 180_000 }, (kind) => {
   })
 
   it("a call that never answers runs out of time", async () => {
-    const wild = await besideAnother([call("hang")], { limits: { toolSeconds: 5 } })
+    const wild = await besideAnother([call("hang")], {}, 2)
     expect(observations(wild)).toEqual(["Error: The call ran out of time."])
   })
 
@@ -83,8 +87,6 @@ describe.for(CONFINING)("%s", { timeout: 180_000 }, (kind) => {
     const bomb = `[ "$PWD" = /task ] && touch tried && sh -c 'f() { f | f & ${sleepOf(984)}; }; f' >/dev/null 2>&1`
     const file = { limits: { toolSeconds: 4 }, evaluators: [{ type: "command", run: ["test", "!", "-f", "tried"] }] }
     expect((await playIn(kind, file, [sh(bomb), call("count")])).episode).toMatchObject({ reward: 0, retried: [] })
-    await expect
-      .poll(() => processes().filter(({ command }) => command.includes(sleepOf(984))), { timeout: 10_000 })
-      .toEqual([])
+    await expect.poll(() => processes().filter(({ command }) => command.includes(sleepOf(984)))).toEqual([])
   })
 })

@@ -83,9 +83,13 @@ describe.for(KINDS)("%s", (kind) => {
   })
 
   it("does not reuse an environment in which a call may still be at work", async () => {
-    const file = { stateless: true, limits: { toolSeconds: 0.3 } }
-    const { episodes } = await play(file, [call("count"), call("hang")], { samples: 2, environments: 1 })
-    expect(episodes.map((episode) => observations(episode)[0])).toEqual(["1", "1"])
+    const counts = []
+    // A hook's call is not under the short limit.
+    const hooks = { prepare: async ({ callTool }) => counts.push((await callTool("count")).text) }
+    const file = { stateless: true, hooks, limits: { toolSeconds: 0.3 } }
+    const script = (turn) => (turn === 0 && counts.length === 1 ? call("hang") : "done")
+    await play(file, script, { samples: 3, environments: 1 })
+    expect(counts).toEqual(["1", "1", "2"])
   })
 
   it("copies a folder of files, and leaves the original alone", async () => {
@@ -197,7 +201,7 @@ evaluators: [{ type: command, run: [sh, "{{taskdir}}/check.sh", tilt] }]`,
     const evaluators = [
       () =>
         expect
-          .poll(sleepers, { timeout: 10_000 })
+          .poll(sleepers)
           .toEqual([])
           .then(() => true),
     ]

@@ -30,7 +30,7 @@ export async function serve(folder, port = 0) {
   return { url, stop }
 }
 
-export const soon = (read) => expect.poll(read, { timeout: 30_000, interval: 20 })
+export const soon = (read) => expect.poll(read, { interval: 20 })
 
 /** The test fails if the page logs anything that is not in `allowed`, or asks another origin for anything. */
 export async function browsing(context, folder, { allowed } = {}) {

@@ -29,9 +29,7 @@ async function stuckAtRow25(runtime = "node") {
   let stuck = true
   const made = await project((n) => (stuck && n >= 25 ? new Promise(() => {}) : undefined))
   const first = start([...runtimes[runtime], ...made.args("--out", "run")], { cwd: made.cwd })
-  await expect
-    .poll(() => made.asked.length === 40 && readLog(made.run, "episodes").length, { timeout: 30_000 })
-    .toBe(25)
+  await expect.poll(() => made.asked.length === 40 && readLog(made.run, "episodes").length).toBe(25)
   stuck = false
   made.asked.length = 0
   return { ...made, first }

@@ -164,17 +164,17 @@ it("stops a loop whose time is up, and leaves a worker with a stuck call to the 
     while ((await bystander.say(`str('${name}' in begun)`)) !== "True")
   }
   await giveUpOn("spin")
-  await expect.poll(() => threadsIn("spin"), { timeout: 20_000 }).toBe("0")
+  await expect.poll(() => threadsIn("spin")).toBe("0")
 
   await giveUpOn("doze")
   async function newcomersPid() {
     const { say, end } = await episode()
     return say(PID).finally(end)
   }
-  await expect.poll(newcomersPid, { timeout: 30_000, interval: 300 }).not.toBe(pid)
+  await expect.poll(newcomersPid, { interval: 300 }).not.toBe(pid)
   expect(await bystander.say(PID)).toBe(pid)
   await Promise.all([stuck.end(), bystander.end()])
-  await expect.poll(() => stillRunning([{ pid: Number(pid) }]), { timeout: 20_000 }).toEqual([])
+  await expect.poll(() => stillRunning([{ pid: Number(pid) }])).toEqual([])
 })
 
 it("ends a worker that one call blocks whole, and does not let the others' calls pass for slow", async () => {

@@ -120,7 +120,7 @@ it("times a command out, and says so if that cost the shell, even to a later cal
   expect(await sh("trap '' USR1 INT; while :; do sleep 1; done", 0.3)).toBe("The call ran out of time.")
   expect(await sh("echo a$a")).toMatch(/^The shell could not be interrupted, and was killed\. Its state was lost.*\na$/)
   await sh("a=1; (sleep 0.2; kill -9 $$) &")
-  await expect.poll(() => sh("echo a$a"), { timeout: 20_000 }).toMatch(LOST)
+  await expect.poll(() => sh("echo a$a")).toMatch(LOST)
 })
 
 it("runs the calls of one turn in their order, with no time lost to the queue", async (context) => {
@@ -162,7 +162,7 @@ it("lets a fork bomb cost only its own call, and its shell", async (context) => 
   const next = await shells({ seconds: 1 }, { confines: { processes: 64 } })
   const [sh, neighbour] = [await next(), await next()]
   await sh("b() { b | b & }; b")
-  await expect.poll(() => Effect.runPromise(sh.lease.environment.passedLimit), { timeout: 20_000 }).toBe("processes")
+  await expect.poll(() => Effect.runPromise(sh.lease.environment.passedLimit)).toBe("processes")
   expect(await neighbour("echo on | cat")).toBe("on")
   expect(await sh("echo on | cat")).toMatch(/^The shell .*limit on processes\)\. Its state was lost.*\non$/)
   await sh("b() { b | b; }; b")

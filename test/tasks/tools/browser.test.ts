@@ -20,7 +20,7 @@ vi.mock("node:dns/promises", () => ({
 }))
 
 const fault = (message) => ({ _tag: "Fault", message: expect.stringMatching(message) })
-const soon = (read) => expect.poll(read, { timeout: 30_000 })
+const soon = (read) => expect.poll(read)
 
 /** Gives a function that starts an episode. Its `use` names an element by `at`, some of its line. */
 async function browser(context, options) {

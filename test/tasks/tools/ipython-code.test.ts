@@ -83,7 +83,7 @@ it("keeps the state after a time-out, and says so when it is lost", async (conte
   )
   expect(await py("import os, time; os.kill(os.getppid(), 9); time.sleep(9)")).toMatch(/Its state was lost/)
   await py("import os, threading; threading.Timer(0.2, os.abort).start()")
-  await expect.poll(() => py("1"), { timeout: 20_000 }).toMatch(/The kernel exited with code 134\. Its state was lost/)
+  await expect.poll(() => py("1")).toMatch(/The kernel exited with code 134\. Its state was lost/)
 })
 
 it("shows an episode nothing of another, even where the task allows reuse", async (context) => {

@@ -106,7 +106,7 @@ describe("pixel_reasoner", () => {
     expect((await call("crop_image", { bbox_2d: [900, 0, 990, 9] })).text).toContain("holds no part")
     const small = async () => (await call("crop_image", { bbox_2d: [0, 0, 160, 120] })).text
     expect(await small()).toMatch(/^Image 2,/)
-    await expect.poll(small, { interval: 1, timeout: 20_000 }).toContain("no room")
+    await expect.poll(small, { interval: 1 }).toContain("no room")
   })
 
   it("faults on a file that is missing, damaged or too large, and finds a bad option at once", async () => {

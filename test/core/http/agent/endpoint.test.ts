@@ -22,7 +22,7 @@ import { byteTokenizer, call, scripted } from "../../../support/scripted.ts"
 const { decode } = makeVocabulary(byteTokenizer, [])
 const user = (content) => ({ role: "user", content })
 const ASK = { model: "policy", messages: [user("Count.")] }
-const until = (read) => expect.poll(read, { timeout: 30_000, interval: 5 })
+const until = (read) => expect.poll(read, { interval: 5 })
 
 async function serve(script, { file = {}, environments = 4, engine: overrides, source, client = {} } = {}) {
   const seen = { leased: 0, judged: 0, turns: [], recorded: [] }
