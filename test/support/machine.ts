@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync
 import { tmpdir } from "node:os"
 import { dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { onTestFinished } from "vitest"
+import { onTestFinished, vi } from "vitest"
 import { platform } from "../../runtimes/platform.ts"
 
 export const root = resolve(import.meta.dirname, "../..")
@@ -57,8 +57,9 @@ export function folderWith(files = {}, parent = tmpdir()) {
 
 export const onPlatform = (work) => Effect.runPromise(Effect.provide(Effect.scoped(work), platform))
 
+/** A Python program is a word of its command, so the list may pass the megabyte at which Node would cut it off. */
 export const processes = () =>
-  spawnSync("ps", ["ax", "-ww", "-o", "pid=,ppid=,stat=,command="], { encoding: "utf8" })
+  spawnSync("ps", ["ax", "-ww", "-o", "pid=,ppid=,stat=,command="], { encoding: "utf8", maxBuffer: 2 ** 28 })
     .stdout.split("\n")
     .map((line) => /^\s*(\d+)\s+(\d+)\s+(\S+)\s+(.*)/.exec(line))
     .filter((found) => found && !found[3].startsWith("Z"))
@@ -66,6 +67,12 @@ export const processes = () =>
 
 export function descendantsOf(pid, all = processes()) {
   return all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...descendantsOf(child.pid, all)])
+}
+
+/** Waits for a descendant of this process to run `command`, and ends it, so that what waits for that goes on. */
+export async function cutShort(command) {
+  const find = () => descendantsOf(process.pid).find((each) => each.command === command)
+  process.kill((await vi.waitUntil(find, { timeout: 30_000 })).pid, "SIGKILL")
 }
 
 export const stillRunning = (some) => processes().filter(({ pid }) => some.some((each) => each.pid === pid))
