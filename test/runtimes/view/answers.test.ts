@@ -8,7 +8,8 @@ import { tokenizerInstall } from "../../../providers/engines/tokenizer-files.ts"
 import { installFolder } from "../../../providers/host/installs.ts"
 import { readLog } from "../../support/cli.ts"
 import { folderWith, root } from "../../support/machine.ts"
-import { asLines, simulated, viewing } from "./viewing.ts"
+import { asLines } from "../../support/rows.ts"
+import { simulated, viewing } from "./viewing.ts"
 
 const idsOf = (episodes) => episodes.map(({ id }) => id)
 const sampled = ({ sequences }) => sequences.flatMap(({ logprobs }) => logprobs.filter((each) => each !== null))

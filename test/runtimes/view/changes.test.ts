@@ -20,7 +20,8 @@ import { rewind } from "../../../runtimes/run/rewind.ts"
 import { indexFileOf } from "../../../runtimes/view/database.ts"
 import { readLog } from "../../support/cli.ts"
 import { folderWith, onPlatform } from "../../support/machine.ts"
-import { asLines, simulated, viewing } from "./viewing.ts"
+import { asLines } from "../../support/rows.ts"
+import { simulated, viewing } from "./viewing.ts"
 
 const logOf = (run) => join(run, "episodes.jsonl")
 const idsIn = (run) => readLog(run, "episodes").map(({ id }) => id)

@@ -12,8 +12,9 @@ import { openStore } from "../../../runtimes/run/store.ts"
 import { doer } from "../../support/actions.ts"
 import { readLog } from "../../support/cli.ts"
 import { folderWith, onPlatform } from "../../support/machine.ts"
+import { asLines } from "../../support/rows.ts"
 import { call, scripted } from "../../support/scripted.ts"
-import { asLines, simulated, viewing } from "./viewing.ts"
+import { simulated, viewing } from "./viewing.ts"
 
 /** Row 0 always passes. Answers are of many lengths, up to and past the token limit. */
 const policy = (turn, text, seed) =>

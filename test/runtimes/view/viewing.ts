@@ -16,8 +16,6 @@ export function simulated(options = {}) {
   return run
 }
 
-export const asLines = (lines) => lines.map((line) => `${JSON.stringify(line)}\n`).join("")
-
 export async function viewing(folder, cache = folderWith()) {
   vi.stubEnv("TILTYARD_CACHE", cache)
   const [scope, notices] = [Scope.makeUnsafe(), []]

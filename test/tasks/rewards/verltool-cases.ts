@@ -18,9 +18,9 @@ export const PROMPT = "Give the result in <answer>18</answer>."
 
 /** A turn is its text, or an action with its observation and whether it was valid. One that ends on an action is unfinished. */
 export const ran = (observation = "\n7\n", before = "") => [`${before}<python>print(7)</python>`, observation, true]
-export const INVALID = ["print(</python>", "", false]
+const INVALID = ["print(</python>", "", false]
 export const THOUGHT = "<think>so</think>"
-export const ALL_PENALTIES = Object.fromEntries(
+const ALL_PENALTIES = Object.fromEntries(
   ["format_think", "format_answer", "valid_action", "unfinished_traj", "no_tool_interact", "code_exec"].map((name) => [
     `add_${name}_penalty`,
     true,

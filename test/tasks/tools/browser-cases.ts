@@ -37,7 +37,7 @@ export const aimed = (command, shown) =>
   command.replace(/\[@([^\]]+)\]/, (_, name) => /\[\d+\]/.exec(shown.split("\n").find((line) => line.includes(name))))
 
 /** Ids differ from one run of Chromium to the next. */
-export const withoutIds = (shown) => shown.replace(/\[\d+\](?= [A-Za-z]+ ['"]| \[|\n)/g, "[#]")
+const withoutIds = (shown) => shown.replace(/\[\d+\](?= [A-Za-z]+ ['"]| \[|\n)/g, "[#]")
 
 /** Gives a function that takes one command, and gives the step with no ids. */
 export function walker(act) {

@@ -1,6 +1,6 @@
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import { expect, it, onTestFinished, vi } from "vitest"
+import { expect, it, vi } from "vitest"
 import { loadTasks } from "../../../tasks/load.ts"
 import { readServerList } from "../../../tasks/server-list.ts"
 import { parse } from "../../../tasks/tools/mcp-interface/syntax.ts"
@@ -9,6 +9,7 @@ import { folderWith, needs, onPlatform } from "../../support/machine.ts"
 import { shellServerFile, withShell } from "../../support/sandboxed.ts"
 import { serving } from "../../support/serving.ts"
 import { toolbox } from "../../support/tools.ts"
+import { withVariables } from "../../support/universe.ts"
 import { CASES, reference, refused, said, tagged, UNREAD } from "./mcp-interface-cases.ts"
 
 const { shell } = withShell.mcpServers
@@ -20,11 +21,6 @@ const withList = (list, options, more) =>
     folder: folderWith({ "list.json": JSON.stringify(list) }),
     ...more,
   })
-
-function withVariables(variables) {
-  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value)
-  onTestFinished(() => void vi.unstubAllEnvs())
-}
 
 it("answers as VerlTool does, over the task's own servers", async () => {
   const servers = {
