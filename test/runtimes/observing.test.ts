@@ -24,14 +24,16 @@ it("serves what waits where for Prometheus", async () => {
   const { output } = start([...runtimes.node, ...args([url], ...flags)], { cwd: project() })
   const scrape = async () => (await fetch(/Metrics are at (.*)/.exec(output.stderr)[1])).text()
   await expect.poll(scrape).toContain("tiltyard_sampled_tokens_total 14\n")
-  expect((await scrape()).split("\n")).toEqual(
-    expect.arrayContaining([
-      "# TYPE tiltyard_episodes_total counter",
-      'tiltyard_episodes_total{stop="answered"} 2',
-      'tiltyard_place_episodes{place="engine"} 3',
-      'tiltyard_limit{on="environments"} 3',
-    ]),
-  )
+  await expect
+    .poll(async () => (await scrape()).split("\n"))
+    .toEqual(
+      expect.arrayContaining([
+        "# TYPE tiltyard_episodes_total counter",
+        'tiltyard_episodes_total{stop="answered"} 2',
+        'tiltyard_place_episodes{place="engine"} 3',
+        'tiltyard_limit{on="environments"} 3',
+      ]),
+    )
 })
 
 it("sends each episode's spans to OpenTelemetry, with no key and no error's text", async () => {

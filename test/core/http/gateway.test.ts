@@ -43,14 +43,14 @@ it("gives a session at /<server>/sse or /<server>/mcp an environment for as long
   expect(serversOf(gateway)).toHaveLength(2)
   await legacy.client.close()
   await newer.transport.terminateSession()
-  await expect.poll(() => serversOf(gateway), { timeout: 10_000 }).toEqual([])
+  await expect.poll(() => serversOf(gateway)).toEqual([])
 })
 
 it("takes back a lease that is not renewed, and refuses one past the budget", async () => {
   const gateway = await serving({}, ["--environments", "2"])
-  const kept = await gateway.ask("POST", "/leases", { seconds: 3 })
+  const kept = await gateway.ask("POST", "/leases", { seconds: 5 })
   await gateway.ask("POST", `/leases/${kept.id}/renew`, { seconds: 600 })
-  const left = await gateway.ask("POST", "/leases", { seconds: 3 })
+  const left = await gateway.ask("POST", "/leases", { seconds: 5 })
   expect(await gateway.ask("POST", "/leases")).toEqual({
     status: 503,
     error: expect.stringMatching(/All 2 environments/),
@@ -65,12 +65,14 @@ it("takes back a lease that is not renewed, and refuses one past the budget", as
 
 it("gives a client only what the agent would get", async () => {
   const mcpServers = { shell: { ...withShell.mcpServers.shell, env: { API_KEY: "hunter2hunter2" } } }
-  const gateway = await serving({ mcpServers, tools: ["sh", "hang"], limits: { toolSeconds: 1 } })
+  const dataset = [{ seconds: 60 }, { seconds: 0.1 }]
+  const gateway = await serving({ dataset, mcpServers, tools: ["sh", "hang"], limits: { toolSeconds: "{{seconds}}" } })
   const { client, say } = await mcpClient(`${gateway.url}/shell/mcp`)
   expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(["sh"])
   await expect(say("count")).rejects.toThrow(/Unknown tool "count"/)
   expect(await say("sh", { line: "echo $API_KEY" })).toBe("[secret]\n")
-  await expect(say("hang")).rejects.toThrow(/ran out of time/)
+  const hasty = await mcpClient((await gateway.ask("POST", "/leases", { task: "task/1" })).servers.shell.url)
+  await expect(hasty.say("hang")).rejects.toThrow(/ran out of time/)
 })
 
 it("names what is wrong with a request", async () => {

@@ -1,9 +1,11 @@
 /** The rollout service's protocol, on the real rollout and pool, with a caller that says what a test tells it to. */
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/ajv"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
+import * as TestClock from "effect/testing/TestClock"
 import { expect, it, onTestFinished } from "vitest"
 import { guarded } from "../../../core/http/guard.ts"
 import { noEngine } from "../../../core/http/rollout/handed-back.ts"
@@ -17,7 +19,7 @@ import { byteTokenizer, call, END, scripted } from "../../support/scripted.ts"
 const validator = new AjvJsonSchemaValidator()
 const said = (text, more = {}) => ({ ids: [...new TextEncoder().encode(text), END], ...more })
 
-async function serve({ engine, settings = {}, environments = 4, keys } = {}) {
+async function serve({ engine, settings = {}, environments = 4, keys, clock } = {}) {
   const seen = { leased: 0, calls: 0, recorded: [] }
   const file = {
     name: "count",
@@ -57,6 +59,7 @@ async function serve({ engine, settings = {}, environments = 4, keys } = {}) {
     })
   }).pipe(
     Effect.provideService(Progress, () => {}),
+    (work) => (clock ? Effect.provideService(work, Clock.Clock, clock) : work),
     Scope.provide(scope),
     Effect.runPromise,
   )
@@ -207,12 +210,14 @@ it("cancels an episode that is sampling or still queued, and gives each once", a
 })
 
 it("frees the environments of a caller that leaves or goes silent, but not of one that is waiting", async () => {
-  const { join, ask, seen } = await serve()
+  const clock = await Effect.runPromise(Effect.scoped(TestClock.make()))
+  const { join, ask, seen } = await serve({ clock })
   const [leaving, silent, waiting] = [await join(), await join({ seconds: 1.5 }), await join({ seconds: 1.5 })]
   for (const caller of [leaving, silent, waiting]) await caller.submit("a").then(() => caller.next())
   const polling = waiting.next(60)
   await ask("DELETE", leaving.at)
   expect(seen.leased).toBe(2)
+  await Effect.runPromise(clock.adjust("3 seconds"))
   await expect.poll(() => seen.leased).toBe(1)
   expect(await silent.submit("b")).toMatchObject({ status: 404, error: expect.stringMatching(/no such caller/) })
   await waiting.answer({ id: "a", turn: 1 }, said("done"))

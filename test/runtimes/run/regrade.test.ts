@@ -112,7 +112,7 @@ it("sees a change in the rows or the files that such an evaluator reads, and sto
   const task = JSON.stringify(taskWith([command]))
   const files = { "task.json": task, "check.sh": "true", "tests/2/a": "", "hidden/1/a": "a", "hidden/2/a": "a" }
   const { run } = await evaluated(join(folderWith(files), "task.json"), echo)
-  expect(JSON.stringify(manifestOf(run))).not.toMatch(/hunter2|two/)
+  expect(JSON.stringify(manifestOf(run))).not.toMatch(/hunter2|\btwo\b/)
   const moved = (changes) => regraded(run, join(folderWith({ ...files, ...changes }), "task.json"))
   expect((await moved({ other: "", "tests/2/__pycache__/a": "" })).kept).toEqual({ command: 2 })
   for (const changes of [

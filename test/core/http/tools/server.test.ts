@@ -75,7 +75,7 @@ const open = Effect.fnUntraced(
 const test = (name, body) => it.effect(name, () => Effect.provide(Effect.scoped(Effect.gen(body)), Pool.layer(1000)))
 
 /** Lets a request get as far as it can without time passing. */
-const settle = Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 20)))
+const settle = Effect.promise(() => new Promise(setImmediate)).pipe(Effect.repeat({ times: 50 }))
 const begin = (request) => Effect.tap(Effect.forkChild(request), settle)
 const after = (seconds, fiber) => Effect.andThen(TestClock.adjust(seconds * 1000), Fiber.join(fiber))
 
