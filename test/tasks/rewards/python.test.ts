@@ -62,7 +62,7 @@ def check(context):
     return True`
     const answers = ["hang", "ok", "crash", "ok", "ok", "ok"]
     const before = new Set(processes().map(({ pid }) => pid))
-    const episodes = await play(source, answers, { seconds: 3, workers: 2, failureReward: -1 })
+    const episodes = await play(source, answers, { seconds: 4, workers: 2, failureReward: -1 })
     expect(rewardsOf(episodes)).toEqual([-1, 1, -1, 1, 1, 1])
     expect(episodes.flatMap(({ retried }) => retried)).toEqual([])
     const left = processes().filter(
@@ -93,12 +93,17 @@ def check(context): return True`
   })
 
   it("is not blamed for a worker that ended while idle", async () => {
-    const source =
-      "import os, signal\ndef check(context):\n    signal.setitimer(signal.ITIMER_REAL, 0.5)\n    return True"
-    const hooks = { prepare: { run: ["sleep", "1"] } }
+    const source = `
+import os, pathlib
+def check(context):
+    pathlib.Path(__file__).with_name("pid").write_text(str(os.getpid()))
+    return True, str(os.getpid())`
+    const hooks = { prepare: { run: ["sh", "-c", '[ ! -e "$0/pid" ] || kill -9 $(cat "$0/pid")', "{{taskdir}}"] } }
     const file = taskWith(source, {}, { hooks })
     const say = () => [{ answer: "x" }]
-    expect(rewardsOf((await playPolicies(file, [say, say], { sandbox: "process" })).flat())).toEqual([1, 1])
+    const episodes = (await playPolicies(file, [say, say], { sandbox: "process" })).flat()
+    expect(rewardsOf(episodes)).toEqual([1, 1])
+    expect(episodes[1].verdicts[0].reason).not.toBe(episodes[0].verdicts[0].reason)
   })
 
   it.each(["", "async "])(

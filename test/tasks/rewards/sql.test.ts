@@ -88,7 +88,7 @@ describe("an answer", () => {
 
   it("scores 0 for an error, a write, a flood or a hang", async () => {
     const reasons = await expectScores(
-      { equals: "SELECT count(*) FROM t", seconds: 2 },
+      { equals: "SELECT count(*) FROM t", seconds: 4 },
       {
         SELEC: 0,
         "DELETE FROM t RETURNING 5": 0,

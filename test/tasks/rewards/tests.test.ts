@@ -116,10 +116,10 @@ it("scores a hang, a flood and a crash, and gives partial credit for the tests a
   needs(test, "bubblewrap")
   const four = ["import math", ...[1, 2, 3, 4].map((x) => `assert f(${x}) == ${x}`)]
   const unless = (trouble) => `import os, time\ndef f(x):\n    while x == 2: ${trouble}\n    return x`
+  const hangs = ["pass", "time.sleep(9)"].map((trouble) => [four, unless(trouble), 0.75])
+  await expectRewards(hangs, { partial: true, seconds: 1.5 })
   const reasons = await expectRewards(
     [
-      [four, unless("pass"), 0.75],
-      [four, unless("time.sleep(9)"), 0.75],
       [four, unless("os.abort()"), 0.75],
       [four, unless("bytearray(1 << 30)"), 0.75],
       [four, unless("return 'x' * (65 << 20)"), 0.75],
@@ -127,10 +127,10 @@ it("scores a hang, a flood and a crash, and gives partial credit for the tests a
       [four, "pass", 0],
       [{ inputs: ["1", "2"], outputs: ["1", "2"] }, "x = input()\nwhile x == '1': print(x * 9999)\nprint(x)", 0.5],
     ],
-    { partial: true, seconds: 1, memory: "512M" },
+    { partial: true, memory: "512M" },
   )
-  expect(reasons[3]).toBe("passed 3 of 4; test 3 of 5 failed: MemoryError, in assert f(2) == 2")
-  expect(reasons[5]).toMatch(/did not load: SyntaxError/)
+  expect(reasons[1]).toBe("passed 3 of 4; test 3 of 5 failed: MemoryError, in assert f(2) == 2")
+  expect(reasons[3]).toMatch(/did not load: SyntaxError/)
 })
 
 it.for([

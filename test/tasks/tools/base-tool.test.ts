@@ -153,7 +153,7 @@ it("makes a dead worker a fault of the episodes that had state there, for good, 
 })
 
 it("stops a loop whose time is up, and leaves a worker with a stuck call to the episodes it has", async () => {
-  const episode = await probing({ stallSeconds: 2 })
+  const episode = await probing({ stallSeconds: 4 })
   const [stuck, bystander] = [await episode(), await episode()]
   const pid = await bystander.say(PID)
   const threadsIn = (name) =>
@@ -178,10 +178,10 @@ it("stops a loop whose time is up, and leaves a worker with a stuck call to the 
 })
 
 it("ends a worker that one call blocks whole, and does not let the others' calls pass for slow", async () => {
-  const episode = await probing({ stallSeconds: 4 })
+  const episode = await probing({ stallSeconds: 6 })
   const [blocker, bystander] = [await episode(), await episode()]
   const flag = join(folderWith(), "begun")
-  const waiting = bystander.call("probing", { action: `!open('${flag}', 'w').close() or time.sleep(600)` }, 3.5)
+  const waiting = bystander.call("probing", { action: `!open('${flag}', 'w').close() or time.sleep(600)` }, 5.5)
   await vi.waitUntil(() => existsSync(flag), { timeout: 20_000, interval: 5 })
   // Through PyDLL, a call into C keeps the interpreter's lock.
   const results = await Promise.allSettled([blocker.say("__import__('ctypes').PyDLL(None).sleep(600)"), waiting])

@@ -4,14 +4,15 @@ import * as Effect from "effect/Effect"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { commandsOf } from "../../../tasks/tools/bash/commands.ts"
 import { splitReports } from "../../../tasks/tools/bash/shell.ts"
-import { folderWith, needs, processes } from "../../support/machine.ts"
+import { cutShort, folderWith, needs, processes } from "../../support/machine.ts"
+import { sleepOf } from "../../support/sandboxed.ts"
 import { toolbox } from "../../support/tools.ts"
 import { DIFFERENT, F, SAME } from "./bash-cases.ts"
 
 async function shells(options = {}, task = {}) {
   const episode = await toolbox({ sh: { builtin: "bash_terminal", seconds: 30, ...options } }, task)
-  return async () => {
-    const started = await episode()
+  return async (row) => {
+    const started = await episode(row)
     const call = (command, seconds) => started.call("bash_terminal", { command }, seconds)
     return Object.assign(async (command, seconds) => (await call(command, seconds)).text, started, { result: call })
   }
@@ -103,30 +104,37 @@ it("falls back to sh, and leaves no process behind, under process", async () => 
   const sh = await shell({}, { sandbox: "process" })
   expect(await sh("command -v bash || echo none")).toBe("none")
   await behaves(sh)
-  await sh("sleep 60601 &")
-  const left = () => processes().filter(({ command }) => command === "sleep 60601").length
+  await sh(`${sleepOf(601)} &`)
+  const left = () => processes().filter(({ command }) => command === sleepOf(601)).length
   await expect.poll(left).toBe(1)
   await sh.end()
   await expect.poll(left).toBe(0)
 })
 
-it("times a command out, and says so if that cost the shell, even to a later call", async (context) => {
+it("times a command out, and keeps the shell", async (context) => {
   needs(context, "bubblewrap")
-  const sh = await shell({ seconds: 1 })
-  expect(await sh("a=1; echo so far; sleep 600")).toBe("so far\nProcess timed out after 1 seconds")
+  const sh = await shell({ seconds: 2 })
+  expect(await sh("a=1; echo so far; sleep 600")).toBe("so far\nProcess timed out after 2 seconds")
   expect((await sh.act("<bash>sleep 600\necho $a</bash>")).observation).toMatch(
-    /\$ sleep 600\nProcess timed out after 1 seconds\n.*echo \$a\n1\n/,
+    /\$ sleep 600\nProcess timed out after 2 seconds\n.*echo \$a\n1\n/,
   )
-  expect(await sh("trap '' USR1 INT; while :; do sleep 1; done", 0.3)).toBe("The call ran out of time.")
+})
+
+it("says that the shell was lost, even to a later call", async (context) => {
+  needs(context, "bubblewrap")
+  const sh = await shell()
+  await sh("a=1; trap '' USR1 INT")
+  expect(await sh("while :; do sleep 1; done", 0.3)).toBe("The call ran out of time.")
   expect(await sh("echo a$a")).toMatch(/^The shell could not be interrupted, and was killed\. Its state was lost.*\na$/)
-  await sh("a=1; (sleep 0.2; kill -9 $$) &")
+  await sh("a=1; (sleep 602; kill -9 $$) 2>&- &")
+  await cutShort("sleep 602")
   await expect.poll(() => sh("echo a$a")).toMatch(LOST)
 })
 
 it("runs the calls of one turn in their order, with no time lost to the queue", async (context) => {
   needs(context, "bubblewrap")
   const sh = await shell()
-  const calls = [sh("sleep 1.5; a=0"), ...[1, 2, 3].map((n) => sh(`a="$a"${n}; echo $a`, 1.4))]
+  const calls = [sh("sleep 3.1; a=0"), ...[1, 2, 3].map((n) => sh(`a="$a"${n}; echo $a`, 3))]
   expect(await Promise.all(calls)).toEqual(["(no output)", "01", "012", "0123"])
 })
 
@@ -159,8 +167,9 @@ it("lets a flood and a memory hog cost only their own call", async (context) => 
 
 it("lets a fork bomb cost only its own call, and its shell", async (context) => {
   needs(context, "bubblewrap")
-  const next = await shells({ seconds: 1 }, { confines: { processes: 64 } })
-  const [sh, neighbour] = [await next(), await next()]
+  const dataset = [{ seconds: 3 }, { seconds: 30 }]
+  const next = await shells({ seconds: "{{seconds}}" }, { dataset, confines: { processes: 64 } })
+  const [sh, neighbour] = [await next(0), await next(1)]
   await sh("b() { b | b & }; b")
   await expect.poll(() => Effect.runPromise(sh.lease.environment.passedLimit)).toBe("processes")
   expect(await neighbour("echo on | cat")).toBe("on")

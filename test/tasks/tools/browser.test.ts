@@ -23,11 +23,11 @@ const fault = (message) => ({ _tag: "Fault", message: expect.stringMatching(mess
 const soon = (read) => expect.poll(read)
 
 /** Gives a function that starts an episode. Its `use` names an element by `at`, some of its line. */
-async function browser(context, options) {
+async function browser(context, options, task) {
   needs(context, "chromium")
-  const episode = await toolbox({ web: { builtin: "text_browser", ...options } })
-  return async () => {
-    const own = await episode()
+  const episode = await toolbox({ web: { builtin: "text_browser", ...options } }, task)
+  return async (row) => {
+    const own = await episode(row)
     let shown = ""
     async function use(name, { at, ...args } = {}) {
       const id = at && Number(aimed(`[@${at}]`, shown).slice(1, -1))
@@ -174,9 +174,11 @@ it("charges a page that hangs, floods or is huge to its own call", async (contex
     "/heavy": page("Heavy", `<!--${"x".repeat(2 ** 23)}-->`),
     "/wordy": page("Wordy", "word ".repeat(5000)),
   })
-  const episode = await browser(context, { url, seconds: 3, elements: 500, bytes: "1M", characters: 300 })
-  const [spinning, waiting, calm] = [await episode(), await episode(), await episode()]
-  await Promise.all([spinning, waiting, calm].map(({ use }) => use("look")))
+  const options = { url, seconds: "{{seconds}}", elements: 500, bytes: "1M", characters: 300 }
+  // A page that spins runs out of time twice, so the first two take as long as each other.
+  const episode = await browser(context, options, { dataset: [4, 8, 60].map((seconds) => ({ seconds })) })
+  const [spinning, waiting, calm] = [await episode(0), await episode(1), await episode(2)]
+  for (const { use } of [calm, waiting, spinning]) await use("look")
   const stuck = [spinning.text("click", { at: "Spin" }), waiting.text("goto", { url: `${url}/silent` })]
   expect(await calm.text("goto", { url: `${url}/many` })).toMatch(/^The page is too large.*'Home'/s)
   expect(await calm.text("goto", { url: `${url}/heavy` })).toMatch(/^The page is too large/)

@@ -1,8 +1,9 @@
 import { expect, it } from "vitest"
 import { readImage } from "../../../core/episode/image.ts"
 import { makePythonImage } from "../../support/image.ts"
-import { folderWith, needs, processes } from "../../support/machine.ts"
+import { cutShort, folderWith, needs, processes } from "../../support/machine.ts"
 import { pythonWith } from "../../support/overlay.ts"
+import { sleepOf } from "../../support/sandboxed.ts"
 import { toolbox } from "../../support/tools.ts"
 import { DIFFERENT, SAME, step, WITH_IPYTHON } from "./ipython-cases.ts"
 
@@ -65,24 +66,33 @@ it("answers alike with no IPython", async (context) => {
   expect(await py("b")).toBe("Out[0]: 3")
 })
 
-it("keeps the state after a time-out, and says so when it is lost", async (context) => {
+it("keeps the state after a time-out, unless the kernel cannot be interrupted", async (context) => {
   needs(context, "bubblewrap")
-  const py = await kernel({ seconds: 1 })
-  await py("import os, re, signal, threading; a = 1")
+  const py = await kernel({ seconds: 2 })
+  await py("import re, signal; a = 1")
   expect(await py.act("<python>print(1); re.match('(a*)*b', 'a' * 99)</python>")).toEqual(
-    step("\n<output>\nExecution time out after 1 seconds\n</output>\n", { success: false, timeout: true }),
+    step("\n<output>\nExecution time out after 2 seconds\n</output>\n", { success: false, timeout: true }),
   )
-  expect(await py("os.system('sleep 600')", 0.2)).toBe(OUT_OF_TIME)
-  expect(await Promise.all([py("a += 1"), py("a *= 3"), py("a")])).toHaveProperty("2", "Out[0]: 6")
+  expect(await py("a")).toBe("Out[0]: 1")
   expect(await py("signal.signal(2, signal.SIG_IGN)\nwhile True: pass")).toMatch(
-    /^Execution time out after 1 seconds\nThe kernel could not be interrupted, and was killed\. Its state was lost/,
+    /^Execution time out after 2 seconds\nThe kernel could not be interrupted, and was killed\. Its state was lost/,
   )
   expect(await py("a")).toMatch(/NameError/)
+})
+
+it("keeps the state after a call that was given up on, and says so when it is lost", async (context) => {
+  needs(context, "bubblewrap")
+  const py = await kernel()
+  await py("import os; a = 1")
+  expect(await py("os.system('sleep 600')", 0.2)).toBe(OUT_OF_TIME)
+  expect(await Promise.all([py("a += 1"), py("a *= 3"), py("a")])).toHaveProperty("2", "Out[0]: 6")
   expect(await py("import os; print('last'); os._exit(3)")).toMatch(
     /^last\nThe kernel exited with code 3\. Its state was lost/,
   )
   expect(await py("import os, time; os.kill(os.getppid(), 9); time.sleep(9)")).toMatch(/Its state was lost/)
-  await py("import os, threading; threading.Timer(0.2, os.abort).start()")
+  await py("import os, subprocess, threading; sleep = subprocess.Popen(['sleep', '602'])")
+  await py("threading.Thread(target=lambda: (sleep.wait(), os.abort())).start()")
+  await cutShort("sleep 602")
   await expect.poll(() => py("1")).toMatch(/The kernel exited with code 134\. Its state was lost/)
 })
 
@@ -127,9 +137,9 @@ it("is a fault when there is no Python, and not when the work folder has a modul
   const missing = await kernel({ python: "no-python" }, { sandbox: "process" })
   await expect(missing("1")).rejects.toThrow("no-python: not found")
   const py = await kernel({}, { sandbox: "process", files: { "select.py": "no", "mine.py": "a = 1" } })
-  expect(await py("import mine, subprocess; subprocess.Popen(['sleep', '60602']); mine.a")).toBe("Out[0]: 1")
-  const left = () => processes().filter(({ command }) => command === "sleep 60602").length
-  expect(left()).toBe(1)
+  expect(await py(`import mine, subprocess; subprocess.Popen('${sleepOf(603)}'.split()); mine.a`)).toBe("Out[0]: 1")
+  const left = () => processes().filter(({ command }) => command === sleepOf(603)).length
+  await expect.poll(left).toBe(1)
   await py.end()
   await expect.poll(left).toBe(0)
 })

@@ -10,11 +10,17 @@ import { descendantsOf, needs, onPlatform } from "../../support/machine.ts"
 import { toolbox } from "../../support/tools.ts"
 import { counting, DIFFERENT, failed, folderWithDatabase, SAME, step } from "./sql-cases.ts"
 
-async function database(options = { database: "dbs/a.db" }) {
+/** Gives a function that starts an episode on a row. */
+async function databases(options, dataset) {
   const folder = folderWithDatabase()
-  const { call, act } = await (await toolbox({ db: { builtin: "sql", ...options } }, { folder, sandbox: "process" }))()
-  return { folder, act, call, ask: async (query, seconds) => (await call("sql", { query }, seconds)).text }
+  const servers = { db: { builtin: "sql", seconds: 60, ...options } }
+  const episode = await toolbox(servers, { folder, dataset, sandbox: "process" })
+  return async (row) => {
+    const { call, act } = await episode(row)
+    return { folder, act, call, ask: async (query, seconds) => (await call("sql", { query }, seconds)).text }
+  }
 }
+const database = async (options = { database: "dbs/a.db" }) => (await databases(options))()
 
 const workers = () =>
   descendantsOf(process.pid).filter(({ command }) => command.includes("tiltyard.tools.queries.worker"))
@@ -61,11 +67,13 @@ it("lets no query write a file, or leave anything for the next", async () => {
 })
 
 it("stops a query at its limits, and answers others meanwhile", async () => {
-  const { ask, act } = await database({ database: "dbs/a.db", seconds: 1, memory: "200M" })
+  const options = { database: "dbs/a.db", seconds: "{{seconds}}", memory: "200M" }
+  const episode = await databases(options, [{ seconds: 1 }, { seconds: 60 }])
+  const [hasty, { ask }] = [await episode(0), await episode(1)]
   const endless = `${counting()} select count(*) from c`
-  const slow = act(`<sql>${endless}</sql>`)
+  const slow = hasty.act(`<sql>${endless}</sql>`)
   expect(await ask("select 1")).toBe(ONE)
-  expect(await ask(ONE_LONG_STEP)).toBe(failed("it took more than 1 seconds"))
+  expect(await hasty.ask(ONE_LONG_STEP)).toBe(failed("it took more than 1 seconds"))
   expect(await slow).toEqual(step(endless, `SQL Timeout:\n${endless}`))
   expect(await ask("select length(hex(zeroblob(300000000)))")).toBe(failed("out of memory"))
   const wide = await ask("select printf('%.*c', 3000000, 'a') as a")

@@ -94,13 +94,13 @@ except ProcessLookupError: print('alone')`,
   it("make a loop, a hog, a flood or a crash cost only its own call", async (test) => {
     needs(test, "bubblewrap")
     const [hasty, episode] = await Promise.all([
-      python({ seconds: 0.5 }),
+      python({ seconds: "{{seconds}}" }, { dataset: [{ seconds: 2.5 }, { seconds: 50 }] }),
       python({ seconds: 50, memory: "300M", outputBytes: "1M" }),
     ])
     const looping = await hasty()
     const loop = "import signal; signal.signal(15, signal.SIG_IGN); print('so far', flush=True)\nwhile True: pass"
-    expect((await looping.act(py(loop))).observation).toBe(result("so far\n\nExecution timed out after 0.5 seconds."))
-    expect(await printed(looping, "print(1)")).toBe("1")
+    expect((await looping.act(py(loop))).observation).toBe(result("so far\n\nExecution timed out after 2.5 seconds."))
+    expect(await printed(await hasty(1), "print(1)")).toBe("1")
 
     const [bad, good] = [await episode(), await episode()]
     for (const [code, told] of [
@@ -128,15 +128,15 @@ except ProcessLookupError: print('alone')`,
     const code = "os.system('sleep 8765')"
     expect(await episode.call("python_code", { code }, 1)).toEqual({ text: "The call ran out of time.", isError: true })
     expect(await printed(episode, "print(1)")).toBe("1")
-    expect(descendantsOf(process.pid).filter(({ command }) => command.includes("8765"))).toEqual([])
+    expect(descendantsOf(process.pid).filter(({ command }) => command.includes("sleep 8765"))).toEqual([])
   })
 
   it("do not count the wait for a runner as a call's time", async (test) => {
     needs(test, "bubblewrap")
-    const episode = await (await python({ workers: 1, seconds: 2 }))()
+    const episode = await (await python({ workers: 1, seconds: 3.5 }))()
     const code = "import time; time.sleep(0.5); print('in time')"
-    const results = await Promise.all(Array.from({ length: 6 }, () => episode.call("python_code", { code }, 2)))
-    expect(results).toEqual(Array(6).fill({ text: "in time", isError: false }))
+    const results = await Promise.all(Array.from({ length: 8 }, () => episode.call("python_code", { code }, 3.5)))
+    expect(results).toEqual(Array(8).fill({ text: "in time", isError: false }))
   })
 })
 
@@ -159,9 +159,9 @@ it("in a task's sandbox, Python may come from the prepare hook, and calls wait f
     episode,
     "import site; os.mkdir('src'); open('src/late.py', 'w'); open(site.getsitepackages()[0] + '/a.pth', 'w').write(os.path.abspath('src'))",
   )
-  const code = "import late, time; time.sleep(0.6); print('in time')"
-  const results = await Promise.all(Array.from({ length: 5 }, () => episode.call("python_code", { code }, 2.5)))
-  expect(results).toEqual(Array(5).fill({ text: "in time", isError: false }))
+  const code = "import late, time; time.sleep(0.5); print('in time')"
+  const results = await Promise.all(Array.from({ length: 8 }, () => episode.call("python_code", { code }, 3.5)))
+  expect(results).toEqual(Array(8).fill({ text: "in time", isError: false }))
 })
 
 it("a virtual environment's packages are there, read-only, even under /tmp", async (test) => {

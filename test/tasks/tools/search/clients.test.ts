@@ -54,7 +54,8 @@ it("tries a failing, hanging or throttling service again, off the clock", async 
     expect((await call("search_retrieval", { query: String(failure) }, 0.2)).text).toContain("Owls")
   }
   service.next.push([429, "later", { "retry-after": "3600" }])
-  await expect(call("search_retrieval", { query: "x" })).rejects.toMatchObject(fault(/429: later$/))
+  const patient = await open("search_retrieval", service)
+  await expect(patient.call("search_retrieval", { query: "x" })).rejects.toMatchObject(fault(/429: later$/))
 })
 
 it("shares one limit among episodes", async () => {
