@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import type { Limit, SandboxRequest } from "../../core/environment/sandbox.ts"
 import { describe, environmentFault } from "../../core/errors.ts"
-import { bytesIn, kill, spawn, type Variables } from "../host/spawn.ts"
+import { bytesIn, kill, removeFolder, spawn, type Variables } from "../host/spawn.ts"
 import { which } from "./host-paths.ts"
 import { clearAwayQuickly, MARKER, startJanitor } from "./janitor.ts"
 import { makeCgroups } from "./limits/cgroups.ts"
@@ -25,12 +25,11 @@ const countsByNamespace = release().localeCompare("5.14", "en", { numeric: true 
 export const onDisk = <A>(what: string, work: () => A) =>
   Effect.try({ try: work, catch: (error) => environmentFault(`${what}: ${describe(error)}`) })
 
-/** A new folder under `parent`, for as long as the scope lasts. With `strays`, whatever carries its marker is then killed. */
-export const scopedFolder = (parent: string, strays = false) =>
-  Effect.acquireRelease(
-    onDisk("A sandbox's folder cannot be made", () => mkdtempSync(`${parent}/`)),
-    (folder) => clearAwayQuickly(folder, strays),
-  )
+const newFolder = (parent: string) => onDisk("A sandbox's folder cannot be made", () => mkdtempSync(`${parent}/`))
+
+/** For as long as the scope lasts. A task's files may lie in it, so it is not the janitor's, who acts on what a folder lists. */
+export const scopedFolder = (parent: string) =>
+  Effect.acquireRelease(newFolder(parent), (folder) => Effect.ignore(removeFolder(folder)))
 
 /** `strays` says that a command's processes can outlive its group, as they can with no namespace. */
 export const makeSites = Effect.fnUntraced(function* (strays: boolean) {
@@ -54,7 +53,7 @@ export const makeSites = Effect.fnUntraced(function* (strays: boolean) {
     cpus,
     disk,
   }: Pick<SandboxRequest, Limit>) {
-    const folder = yield* scopedFolder(janitor.root, strays)
+    const folder = yield* Effect.acquireRelease(newFolder(janitor.root), (made) => clearAwayQuickly(made, strays))
     const group = yield* onDisk("A limit cannot be set", () => cgroups.limit(folder, { memory, processes, cpus }))
     const leaders = new Set<number>()
     const ifPolled = (limit: Limit, amount?: number) => (enforces[limit] === "polling" ? amount : undefined)

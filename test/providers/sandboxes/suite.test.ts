@@ -1,5 +1,5 @@
 /** What every sandbox must do, on real processes. */
-import { readdirSync, readFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { beforeEach, describe, expect, it } from "vitest"
@@ -109,6 +109,13 @@ describe.for(KINDS)("%s", (kind) => {
     expect(observations(episode)).toEqual([""])
     expect(episode.verdicts.map(({ reason }) => reason)).toEqual(["exited with code 3", "exited with code 4"])
     expect(readdirSync(outside)).toEqual([])
+  })
+
+  it("takes a file named as its own notes are for no more than a file", async () => {
+    const outside = folderWith()
+    const evaluators = [{ type: "command", run: ["test", "-s", "cgroups"], files: { cgroups: outside } }]
+    expect((await play({ evaluators }, [])).episode.reward).toBe(1)
+    expect(existsSync(outside)).toBe(true)
   })
 
   it("starts a service, and waits until it is ready, before the servers", async () => {
