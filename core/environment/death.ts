@@ -1,5 +1,6 @@
 /** How a server's or a service's process ended, and whether that was the agent's doing. */
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import { lastWords } from "./command.ts"
 import type { Process, Sandbox } from "./sandbox.ts"
 
@@ -17,8 +18,13 @@ export const watchForDeath = Effect.fnUntraced(function* (
   read: Effect.Effect<void>,
   agentIsAtWork: () => boolean,
 ) {
-  const ended = yield* lastWords(process)
-  return yield* Effect.forkScoped(
+  let hasExited = false
+  const exit = Effect.map(process.exit, (code) => {
+    hasExited = true
+    return code
+  })
+  const ended = yield* lastWords({ ...process, exit })
+  const inquest = yield* Effect.forkScoped(
     Effect.gen(function* (): Effect.fn.Return<Death> {
       yield* read
       const atWork = agentIsAtWork()
@@ -35,4 +41,9 @@ export const watchForDeath = Effect.fnUntraced(function* (
       }
     }),
   )
+  return {
+    death: Fiber.join(inquest),
+    /** True before `death` knows why, which on a busy machine can take longer than scoring does. */
+    hasExited: (): boolean => hasExited,
+  }
 })

@@ -34,8 +34,8 @@ export const startLocalServer = Effect.fnUntraced(function* (
   const onOverflow = () => requests.overflow(outputBytes)
   const stdio = stdioTransport(process, outputBytes, onOverflow)
   const atWork = () => requests.busy || (!sandbox.separatesCommands && activity.isRecent(name))
-  const died = yield* watchForDeath(sandbox, process, endpoint ? Stream.runDrain(process.stdout) : stdio.read, atWork)
-  const death = Fiber.join(died)
+  const read = endpoint ? Stream.runDrain(process.stdout) : stdio.read
+  const { death, hasExited } = yield* watchForDeath(sandbox, process, read, atWork)
 
   const overHttp = Effect.fnUntraced(function* (endpoint: Endpoint) {
     const fetch = yield* sandbox.connect(Number(new URL(endpoint.url).port))
@@ -78,7 +78,7 @@ export const startLocalServer = Effect.fnUntraced(function* (
     takesPings && !requests.busy
       ? Effect.onInterrupt(
           Effect.catch(client.ping, () => unlessItDied),
-          () => (died.pollUnsafe() ? Effect.void : requests.abandon),
+          () => (hasExited() ? Effect.void : requests.abandon),
         )
       : Effect.void,
   )
@@ -92,9 +92,9 @@ export const startLocalServer = Effect.fnUntraced(function* (
   return {
     ...client,
     send,
-    check: Effect.suspend(() => (died.pollUnsafe() ? lost : Effect.void)),
+    check: Effect.suspend(() => (hasExited() ? lost : Effect.void)),
     isHealthy: Effect.suspend(() =>
-      requests.abandoned || died.pollUnsafe()
+      requests.abandoned || hasExited()
         ? Effect.succeed(false)
         : Effect.raceFirst(Effect.as(death, false), takesPings ? answersPing(client) : Effect.succeed(true)),
     ),

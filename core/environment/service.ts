@@ -1,6 +1,5 @@
 /** A program that a task's servers rely on, such as its database. */
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Schedule from "effect/Schedule"
 import * as Stream from "effect/Stream"
 import { environmentFault } from "../errors.ts"
@@ -20,18 +19,20 @@ export const startService = Effect.fnUntraced(function* (
   seconds: number,
 ) {
   const process = yield* sandbox.exec({ ...options, argv: run, author: "server" })
-  const died = yield* watchForDeath(sandbox, process, Stream.runDrain(process.stdout), () => activity.isRecent())
-  const lost = Effect.flatMap(Fiber.join(died), ({ how }) => environmentFault(`Service "${name}" ${how}`))
+  const { death, hasExited } = yield* watchForDeath(sandbox, process, Stream.runDrain(process.stdout), () =>
+    activity.isRecent(),
+  )
+  const lost = Effect.flatMap(death, ({ how }) => environmentFault(`Service "${name}" ${how}`))
   const isReady = Effect.map(runCommand(sandbox, { ...options, argv: ready, author: "task" }), ({ code }) => code === 0)
   yield* isReady.pipe(
     Effect.repeat({ until: (yes) => yes, schedule: Schedule.spaced("100 millis") }),
     Effect.raceFirst(lost),
     within(seconds, `Starting service "${name}"`),
   )
-  const unlessByAgent = Effect.flatMap(Fiber.join(died), ({ byAgent }) => (byAgent ? Effect.void : lost))
+  const unlessByAgent = Effect.flatMap(death, ({ byAgent }) => (byAgent ? Effect.void : lost))
   return {
-    check: Effect.suspend(() => (died.pollUnsafe() ? unlessByAgent : Effect.void)),
-    isHealthy: Effect.sync(() => died.pollUnsafe() === undefined),
+    check: Effect.suspend(() => (hasExited() ? unlessByAgent : Effect.void)),
+    isHealthy: Effect.sync(() => !hasExited()),
     isReady: isReady.pipe(
       Effect.timeout(seconds * 1000),
       Effect.orElseSucceed(() => false),

@@ -22,7 +22,7 @@ const killFromOutside = (matches) =>
     const victims = inSandboxesOf(process.pid).filter(({ command }) => matches.test(command))
     expect(victims).not.toEqual([])
     for (const { pid } of victims) process.kill(pid, "SIGKILL")
-    return Effect.sleep("500 millis")
+    return Effect.sleep("2 seconds")
   })
 
 const SERVER = /^\S*node \S*shell-server/
@@ -61,7 +61,7 @@ describe.for(KINDS)("in %s", (kind) => {
 
     it("a call that stops a service", async () => {
       const services = { db: { run: ["sh", "-c", "until [ -e stop ]; do sleep 0.05; done"], ready: ["true"] } }
-      const script = (turn) => (turn === 0 ? sh("touch stop") : Effect.as(Effect.sleep("1500 millis"), "no"))
+      const script = (turn) => (turn === 0 ? sh("touch stop; sleep 2") : Effect.as(Effect.sleep("1500 millis"), "no"))
       expect((await play({ services }, script)).episode).toMatchObject(scored(0))
     })
 
@@ -126,7 +126,8 @@ describe.for(KINDS)("in %s", (kind) => {
 
     it("a service that is lost", async () => {
       const services = { db: { run: ["sleep", "61"], ready: ["true"] } }
-      const { episode } = await play({ services }, () => Effect.as(killFromOutside(/^\S*sleep 61/), "done"))
+      const script = () => Effect.as(killFromOutside(/^\S*sleep 61/), "done")
+      const { episode } = await play({ services }, script, { faults: { retries: 0 } })
       expect(episode).toMatchObject(faulted("environment", /Service "db" exited/))
     })
 
