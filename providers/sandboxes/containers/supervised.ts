@@ -1,6 +1,7 @@
 /** A runtime's API can neither kill a program nor end what it started, so a shell in front of it helps. */
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
 import type { Process } from "../../../core/environment/sandbox.ts"
 import { environmentFault, type Fault } from "../../../core/errors.ts"
 import { pastFirstLine } from "../starting.ts"
@@ -10,6 +11,8 @@ export interface Attached extends Process {
   readonly closed: Effect.Effect<void>
   isOpen(): boolean
 }
+
+const PATIENCE = "3 minutes"
 
 /** It names its process group, and kills the rest of that group at the end, with nothing but built-in commands. */
 const SUPERVISE = `echo $$; { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
@@ -25,14 +28,27 @@ export const supervised = Effect.fnUntraced(function* (
   around = (script: string) => script,
 ) {
   const script = `${around(SUPERVISE)}\nexit $code`
-  const { line, process } = yield* Effect.flatMap(begin(["/bin/sh", "-c", script, "sh", ...argv]), pastFirstLine)
-  if (!/^\d+$/.test(line)) return yield* environmentFault(`The sandbox did not start a command: ${line}`)
-  const kill = Effect.flatMap(
-    begin(["/bin/sh", "-c", `kill -s KILL -- -${line} || kill -9 -${line}`]),
-    ({ closed }) => closed,
+  const start = Effect.flatMap(begin(["/bin/sh", "-c", script, "sh", ...argv]), pastFirstLine).pipe(
+    Effect.filterOrElse(
+      ({ line }) => /^\d+$/.test(line),
+      ({ line }) => environmentFault(`The sandbox did not start a command: ${line}`),
+    ),
+    Effect.timeoutOrElse({
+      duration: PATIENCE,
+      orElse: () => environmentFault(`The sandbox did not start a command in ${PATIENCE}.`),
+    }),
   )
-  yield* Effect.addFinalizer(() =>
-    lasting || !process.isOpen() ? Effect.void : kill.pipe(Effect.scoped, Effect.timeout("30 seconds"), Effect.ignore),
+  const kill = ({ line, process }: Effect.Success<typeof start>) =>
+    process.isOpen()
+      ? Effect.flatMap(begin(["/bin/sh", "-c", `kill -s KILL -- -${line} || kill -9 -${line}`]), ({ closed }) => closed)
+      : Effect.void
+
+  // One that is given up on before it has named its group is heard out, since only then can it be killed.
+  const connection = yield* Scope.fork(yield* Effect.scope)
+  const starting = yield* Effect.acquireRelease(Effect.forkIn(Scope.provide(start, connection), connection), (fiber) =>
+    lasting
+      ? Effect.void
+      : Effect.flatMap(Fiber.join(fiber), kill).pipe(Effect.scoped, Effect.timeout("30 seconds"), Effect.ignore),
   )
-  return process satisfies Process
+  return (yield* Fiber.join(starting)).process satisfies Process
 })

@@ -3,6 +3,7 @@
  * checks, and ends when our connection closes, so even `kill -9` of Tiltyard removes the container.
  */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Queue from "effect/Queue"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
@@ -22,6 +23,7 @@ import { execIn } from "./exec.ts"
 const LABEL = "tiltyard.owner"
 /** The status of a request to remove a container that is already on its way out. */
 const LEAVING = 409
+const FAILED = 500
 
 /** It starts no process, so it answers when the container is full. `jobs` makes it reap orphans. */
 const FIRST = `trap '' INT; while read -r _; do
@@ -53,14 +55,18 @@ function hostConfig(request: SandboxRequest, network: string) {
   }
 }
 
-const remove = (api: DockerApi, id: string) =>
-  Effect.flatMap(
-    api.send(`DELETE /containers/${id}`, { query: { force: "1", v: "1" }, allow: [404, LEAVING] }),
-    ({ status }) =>
-      status === LEAVING
-        ? api.send(`POST /containers/${id}/wait`, { query: { condition: "removed" }, allow: [404] })
-        : Effect.void,
-  ).pipe(Effect.ignore)
+/** The daemon is most often removing it too. A request that crosses that may fail, and a wait may miss its end. */
+function remove(api: DockerApi, id: string) {
+  const left = api.send(`POST /containers/${id}/wait`, { query: { condition: "removed" }, allow: [404] })
+  const isRemoved = Effect.flatMap(
+    api.send(`DELETE /containers/${id}`, { query: { force: "1", v: "1" }, allow: [404, LEAVING, FAILED] }),
+    ({ status }) => {
+      if (status === LEAVING) return Effect.map(Effect.timeoutOption(left, "6 seconds"), Option.isSome)
+      return status === FAILED ? Effect.as(Effect.sleep("100 millis"), false) : Effect.succeed(true)
+    },
+  )
+  return Effect.ignore(Effect.repeat(isRemoved, { until: (yes) => yes, times: 30 }))
+}
 
 const Listed = z.array(z.object({ Id: z.string(), Labels: z.record(z.string(), z.string()) }))
 
