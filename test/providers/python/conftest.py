@@ -14,12 +14,15 @@ ARCHITECTURES = {
     "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
     "mistral": {**GROUPED, "sliding_window": 8},
 }
+# Only for the tests that name it. Each layer attends twice, to other values.
+RARE = {"diffllama": GROUPED}
 
 
 @pytest.fixture(scope="session", params=ARCHITECTURES)
 def folder(request, tmp_path_factory):
     torch.manual_seed(0)
-    config = AutoConfig.for_model(request.param, **SIZES, **ARCHITECTURES[request.param], initializer_range=0.2)
+    shape = (ARCHITECTURES | RARE)[request.param]
+    config = AutoConfig.for_model(request.param, **SIZES, **shape, initializer_range=0.2)
     model = AutoModelForCausalLM.from_config(config)
     # The sampler must ignore what a model ships with.
     model.generation_config.repetition_penalty = 5.0

@@ -41,6 +41,7 @@ def test_a_model_shares_prefixes_unless_it_has_a_window(policy):
     assert policy.shares_prefixes == (policy.model.config.model_type != "mistral")
 
 
+@pytest.mark.parametrize("folder", ["llama", "qwen3", "gpt2", "mistral", "diffllama"], indirect=True)
 @pytest.mark.parametrize("capacity", [None, 120])
 def test_logprobs_are_those_of_transformers(policy, folder, plain_logprobs, capacity):
     done = finish(sampler_for(policy, capacity), requests())

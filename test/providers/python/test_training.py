@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM
 
 from tiltyard.local.objective import Objective
 from tiltyard.local.policy import Policy
+from tiltyard.local.prefix import Prefix
 from tiltyard.local.scoring import Row, score
 from tiltyard.local.trainer import Trainer
 from tiltyard.local.weights import Refused
@@ -99,6 +100,7 @@ def test_an_update_computes_a_prompt_once_however_small_its_micro_batches(
     assert computed() == expected
 
 
+@pytest.mark.parametrize("folder", ["llama", "qwen3", "gpt2", "mistral", "diffllama"], indirect=True)
 @pytest.mark.parametrize("most_tokens", [10, 105, 1000])
 def test_every_weights_gradient_is_as_if_no_prompt_were_shared(policy, folder, most_tokens):
     rows = groups_of([PROMPT, PROMPT + [1] * 10, PROMPT + [1] * 5 + [2] * 5, PROMPT[:30], [3]])
@@ -111,6 +113,19 @@ def test_every_weights_gradient_is_as_if_no_prompt_were_shared(policy, folder, m
         logprobs.sum().backward()
     for name, expected in plain.named_parameters():
         assert (policy.trainable[name].grad.cpu() - expected.grad).norm() < 1e-4 * expected.grad.norm(), name
+
+
+@pytest.mark.parametrize("folder", ["llama"], indirect=True)
+def test_a_prefix_adds_up_the_gradients_of_many_passes_in_bfloat16_too(policy):
+    def gradient(passes):
+        policy.model.zero_grad()
+        with Prefix().extended(policy.model, PROMPT[:5]) as prefix:
+            for slot, rows in list(prefix.stretches[0].items()) * passes:
+                prefix.join(slot, rows[:0].bfloat16()).sum().backward()
+        return policy.model.get_input_embeddings().weight.grad.float() / passes
+
+    policy.model.bfloat16().requires_grad_()
+    assert torch.equal(gradient(512), gradient(1))
 
 
 def test_a_later_part_is_clipped_against_the_weights_before_the_first(policy):

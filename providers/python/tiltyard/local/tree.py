@@ -4,8 +4,9 @@ A node attends to its ancestors alone, at its own depth. It therefore gets the l
 would get in its sequence by itself.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ ATTENTION = "token_tree"
 # a shared prefix less often, and wastes more work on other members' branches.
 BLOCK = 64
 
-# One layer's keys, or its values.
+# The keys, or the values, of a pass's nth attention. A model may call one layer's more than once.
 Slot = tuple[int, str]
 # Takes a slot's rows for the nodes of a pass, and gives them with those of earlier passes, by node.
 Join = Callable[[Slot, Tensor], Tensor]
@@ -69,6 +70,7 @@ class TokenTree:
 class _Pass:
     blocks: list[tuple[Tensor, Tensor]]
     join: Join | None
+    calls: Iterator[int] = field(default_factory=count)
 
 
 def _attend(
@@ -84,7 +86,8 @@ def _attend(
 ) -> tuple[Tensor, None]:
     keys, values = key[0].transpose(0, 1), value[0].transpose(0, 1)
     if join := tree_pass.join:
-        keys, values = join((id(module), "keys"), keys), join((id(module), "values"), values)
+        call = next(tree_pass.calls)
+        keys, values = join((call, "keys"), keys), join((call, "values"), values)
     outputs = [
         torch.nn.functional.scaled_dot_product_attention(
             queries,
