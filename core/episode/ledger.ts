@@ -55,7 +55,7 @@ export class Ledger {
   #sampled = 0
   #media: ReadonlyArray<Media>
 
-  /** The prompt is never written to, so a group's episodes may share it. */
+  /** The prompt is never written to, so a group's episodes may share it. Each has a copy from its first turn on. */
   constructor(prompt: Int32Array, media: ReadonlyArray<Media> = []) {
     this.#ids = prompt
     this.#promptLength = prompt.length

@@ -33,6 +33,8 @@ export class BlankInterpreter extends PythonInterpreter {
         return usual({ left: done(left), right: done(right) })
       return this.#watchWithin(wrap(textOf(left) + textOf(right)))
     }
+    // Its filter reads what the block has printed, and may leave no trace of a blank.
+    if (node?.type === "FilterStatement") this.hasLooked = true
     const value = super.evaluate(statement, environment)
     // What a macro or a block has printed is no longer watched, so any use of that counts.
     if (node?.type !== "Program" && !this.#watched.has(value) && this.#holdsBlank(value)) this.hasLooked = true

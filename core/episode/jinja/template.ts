@@ -42,8 +42,13 @@ export function compile(source: string, literal: (text: string) => string): Temp
     render: (variables) => String(new PythonInterpreter(environmentOf(variables)).run(program).value),
     renderBlindly(variables, blank) {
       const interpreter = new BlankInterpreter(environmentOf(variables), blank)
-      const text = String(interpreter.run(program).value)
-      return interpreter.hasLooked ? undefined : text
+      try {
+        const text = String(interpreter.run(program).value)
+        return interpreter.hasLooked ? undefined : text
+      } catch {
+        // It may object to the blank alone. If not, the real texts bring the error out.
+        return undefined
+      }
     },
   }
 }

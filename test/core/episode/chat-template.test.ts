@@ -29,6 +29,8 @@ const LOOKING = [
     "{{ m.content }}{{ messages | selectattr('content', 'equalto', 'ok') | list | length }}",
     "{% set said %}{{ m.content }}{% endset %}{{ said | trim }}",
     "{% filter trim %}{{ m.content }}{% endfilter %}",
+    "{{ m.content }}{% filter length %}{{ m.content }}{% endfilter %}",
+    "{{ m.content }}{% if m.content.startswith('blank') %}{{ raise_exception('no') }}{% endif %}",
   ].map(forResults),
   `{% macro say(text) %}{{ text }}{% endmacro %}${forResults("{{ say(m.content) | trim }}")}`,
 ]
