@@ -93,6 +93,9 @@ function contextOf(lease: Lease, call: Call): TaskContext & { readonly [INSIDE]:
       row ??= inAnyCase(structuredClone(lease.task.row))
       return row
     },
+    set row(other) {
+      row = other
+    },
     // Read only when asked for, which is how a stored episode finds out that the function needs its environment.
     get state() {
       return lease.state
