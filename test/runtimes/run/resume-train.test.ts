@@ -94,7 +94,7 @@ it("under async, outlasts a dead replica, saves on Slurm's SIGTERM, and stays wi
   expect(workers).toHaveLength(3)
   process.kill(workers.at(-1).pid, "SIGKILL")
   await seen(/step 6\/500:/)(output)
-  for (const each of [{ pid }, ...stillRunning(workers)]) process.kill(each.pid, "SIGTERM")
+  for (const each of [...stillRunning(workers), { pid }]) process.kill(each.pid, "SIGTERM")
   const { stderr } = await done
   expect(stderr).toMatch(/replica . on cpu failed/)
   const saved = Number(/To go on from step (\d+)/.exec(stderr)?.[1])

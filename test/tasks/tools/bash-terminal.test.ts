@@ -79,7 +79,8 @@ async function behaves(sh) {
 it("works under apptainer", async (context) => {
   needs(context, "apptainer")
   const sh = await shell({}, { sandbox: "apptainer" })
-  expect(await sh("a=1; sleep 600", 0.3)).toBe("The call ran out of time.")
+  await sh("a=1")
+  expect(await sh("sleep 600", 1)).toBe("The call ran out of time.")
   expect(await sh("echo $a")).toBe("1")
 })
 

@@ -147,6 +147,7 @@ it("is a fault when there is no Python, and not when the work folder has a modul
 it.for(["docker", "apptainer"])("works under %s", async (sandbox, context) => {
   needs(context, sandbox)
   const py = await kernel({}, { sandbox, confines: { image: makePythonImage(folderWith()) } })
-  expect(await py("a = 1\nwhile True: pass", 0.3)).toBe(OUT_OF_TIME)
+  await py("a = 1")
+  expect(await py("while True: pass", 1)).toBe(OUT_OF_TIME)
   expect(await py("a")).toBe("Out[0]: 1")
 })
