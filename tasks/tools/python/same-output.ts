@@ -13,7 +13,7 @@ export function sameOutput(output: string, expected: string): boolean {
       .map(strip)
   if (linesOf(output).join("\n") === linesOf(expected).join("\n")) return true
   const [got, wanted] = [linesOf(output).filter(Boolean), linesOf(expected).filter(Boolean)]
-  if (got.length !== wanted.length || wanted.every((line) => INTEGER.test(line))) return false
+  if (got.length !== wanted.length || !wanted.some((line) => DECIMAL.test(line) && !INTEGER.test(line))) return false
   return wanted.every((line, at) => {
     const [given, exact] = [Number(got[at]), Number(line)]
     if (!DECIMAL.test(line) || !Number.isFinite(exact)) return got[at] === line

@@ -123,7 +123,11 @@ export const JUDGED_CASES = [
   [py("print(sqrt(4))"), tests({ inputs: [""], outputs: ["2.0"] })],
   [py("def f(:"), tests({ inputs: ["1"], outputs: ["1"] })],
   [py("print('a  \\n\\nb')"), tests({ inputs: ["1"], outputs: ["a\n\n b"] })],
-  [py("print('a\\n\\nb')"), tests({ inputs: ["1"], outputs: ["a\nb"] })],
+  [
+    py("print('a\\n\\nb')"),
+    tests({ inputs: ["1"], outputs: ["a\nb"] }),
+    `${INCORRECT} and got a wrong answer.\nInput: 1\nGenerated Output: a\n\nb\n\nExpected: a\nb`,
+  ],
   [py("print(-1000001)"), tests({ inputs: ["1"], outputs: ["-1000000"] })],
   [py("print(sys.stdin.read())"), { stdin: "x", ...tests({ inputs: [["a", " ", 2]], outputs: ["?"] }) }],
 ]
