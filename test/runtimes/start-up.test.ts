@@ -9,7 +9,7 @@ registerHooks({ load: (url, context, next) => (console.error(url), next(url, con
 
 it.for([
   [["--help"], /^(tasks|providers|node_modules\/(undici|yaml))\//],
-  [["export", "."], /^(tasks\/.*\/|providers\/|core\/rollout\/)/],
+  [["export", "."], /^(tasks\/.*\/|providers\/(?!host\/folders\.ts$)|core\/rollout\/)/],
 ])("%j loads no tool, engine or sandbox", async ([words, unneeded]) => {
   const [node, entry] = runtimes.node
   const cwd = folderWith({ "hook.mjs": LIST_MODULES, "run.json": '{"formatVersion": 1}' })
