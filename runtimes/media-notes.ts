@@ -1,5 +1,4 @@
 /** Tells a person at a terminal of an image or a sound, which `try` and `play` cannot show. */
-
 import { writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"

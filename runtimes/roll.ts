@@ -2,7 +2,6 @@
  * The tool server's unfinished trajectories, in a file for its address. A server that is started there again then
  * knows them as lost, and not as new. After its version, each line is `[id, when]`, or `[id]` for one that finished.
  */
-
 import { appendFileSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { dirname } from "node:path"
 import * as z from "zod"

@@ -2,7 +2,6 @@
  * A lock is a link that names its holder, since making a link writes both at once. A holder on another machine cannot
  * be seen to die, so each keeps touching its lock, and one that has stopped for long loses it.
  */
-
 import { lstatSync, lutimesSync, readlinkSync, rmSync, symlinkSync } from "node:fs"
 import { dirname } from "node:path"
 import * as Clock from "effect/Clock"

@@ -1,5 +1,4 @@
 /** An export's file is whole or absent, and replaces nothing. */
-
 import { existsSync } from "node:fs"
 import { open, rm } from "node:fs/promises"
 import { dirname } from "node:path"

@@ -1,5 +1,4 @@
 /** A run as a folder. Logs are only appended to, so a killed run loses at most the line that it was writing. */
-
 import { appendFile, rm } from "node:fs/promises"
 import { join, resolve } from "node:path"
 import * as Arr from "effect/Array"

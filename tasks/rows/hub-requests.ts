@@ -1,5 +1,4 @@
 /** Requests to the Hugging Face hub. HF_TOKEN goes to the hub alone, not to the stores that it redirects to. */
-
 import { createHash } from "node:crypto"
 import { renameSync, rmSync } from "node:fs"
 import { open } from "node:fs/promises"

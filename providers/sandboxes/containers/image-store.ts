@@ -2,7 +2,6 @@
  * The images that Tiltyard pulled or built, a folder each in the cache. One is made once, across runs too. Over the
  * limit, those that were used longest ago go, and never one that a live run holds.
  */
-
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"

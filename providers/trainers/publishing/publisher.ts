@@ -1,5 +1,5 @@
 /** Hands the local trainer's weights to servers, through a folder in the run that they read too. */
-import { mkdir, readdir, rm } from "node:fs/promises"
+import { readdir, rm } from "node:fs/promises"
 import { dirname, join, resolve } from "node:path"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -11,6 +11,7 @@ import { type Api, ApiError, retrying } from "../../engines/api.ts"
 import type { Worker } from "../../engines/local-worker.ts"
 import { listModels } from "../../engines/served-model.ts"
 import { PUBLISHED } from "../../engines/token-server.ts"
+import { makeFolder } from "../../host/folders.ts"
 import { makeGate } from "./gate.ts"
 import { makeJudge, PROBE_TOKENS } from "./probe.ts"
 import type { Reloading, Weights } from "./reloading.ts"
@@ -111,7 +112,7 @@ export const makePublisher = Effect.fnUntraced(function* (
     // Never the same twice, since a server caches prefixes by an adapter's name.
     const name = `${PUBLISHED}${version}-${crypto.randomUUID().slice(0, 8)}`
     const weights = { name, version, folder: join(parent, name), isAdapter }
-    yield* onDisk(() => mkdir(parent, { recursive: true })).pipe(
+    yield* onDisk(async () => makeFolder(parent)).pipe(
       Effect.andThen(worker.request(isAdapter ? "save_adapter" : "save", { folder: weights.folder }, z.unknown())),
       Effect.mapError(({ message }) => new RunFailed({ message: `${weights.folder} cannot be written. ${message}` })),
     )

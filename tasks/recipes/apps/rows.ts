@@ -1,9 +1,10 @@
 /** AgentWorldModel: a row of gen_tasks.jsonl, joined on `scenario` with the files beside it. */
 import { existsSync } from "node:fs"
-import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises"
+import { mkdtemp, rename, rm, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import * as z from "zod"
 import { describe } from "../../../core/errors.ts"
+import { makeFolder } from "../../../providers/host/folders.ts"
 import { cacheFolder, digestOf } from "../../../providers/host/installs.ts"
 import { type RowFormat, type RowsFile, readAs } from "../../rows/row-format.ts"
 import { moduleSource } from "../../workers/programs.ts"
@@ -47,7 +48,7 @@ async function* rowsOf<A>(file: RowsFile, name: string, schema: z.ZodType<A>): A
 async function inCache(files: Readonly<Record<string, string>>): Promise<string> {
   const folder = join(cacheFolder(), "apps", digestOf(files))
   if (existsSync(folder)) return folder
-  await mkdir(dirname(folder), { recursive: true })
+  makeFolder(dirname(folder))
   const draft = await mkdtemp(`${folder}-`)
   try {
     for (const [name, text] of Object.entries(files)) await writeFile(join(draft, name), text)

@@ -2,12 +2,13 @@
  * The search cache on disk, which runs may share. A key has one of 2^18 files, and displaces what was there, so the folder
  * is bounded with no index and no lock.
  */
-import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises"
+import { readFile, rename, rm, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import { describe } from "../../../core/errors.ts"
 import { notify } from "../../../core/progress.ts"
+import { makeFolder } from "../../../providers/host/folders.ts"
 
 export interface Entry {
   /** When it was fetched, in milliseconds since 1970. */
@@ -40,7 +41,7 @@ export function makeDisk() {
           if (contents.length > LARGEST) return
           const path = pathOf(folder, key)
           const draft = `${path}.${crypto.randomUUID()}`
-          await mkdir(dirname(path), { recursive: true })
+          makeFolder(dirname(path))
           await writeFile(draft, contents)
             .then(() => rename(draft, path))
             .finally(() => rm(draft, { force: true }))
