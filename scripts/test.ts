@@ -49,7 +49,7 @@ async function lane(own: Array<string>): Promise<void> {
 
 /** The lanes' lines are mixed, and a CI may keep only a log's end. So a failure is told again there. */
 function failuresIn(output: ReadonlyArray<string>): Array<string> {
-  const said = output.filter((line) => line.trim() && !line.includes("✓"))
+  const said = output.filter((line) => line.trim() && !/^ *[✓↓] /.test(line))
   const details = said.findIndex((line) => /⎯ (Failed|Unhandled) |= (FAILURES|ERRORS) =/.test(line))
   const names = said.filter((line) => /^ ?FAIL(ED)? /.test(line))
   return [...(details < 0 ? said.slice(-40) : said.slice(details, details + 60)), ...names]

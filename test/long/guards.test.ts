@@ -79,8 +79,8 @@ it.for(guards)("%s", ([, name, text, broken, tests, also = ["", ""]]) => {
   writeFileSync(file, source.replace(...also).replace(text, broken))
 
   const words = ["run", "--project", "quick", "--bail", "1", `${tests}.test.ts`]
-  // With this set, the copy starts no Docker daemon of its own.
-  const env = { ...process.env, TEST_IMAGE: process.env.TEST_IMAGE ?? "none" }
+  // With an image named, the copy starts no Docker daemon of its own.
+  const env = { ...process.env, TEST_IMAGE: process.env.TEST_IMAGE ?? "none", NO_COLOR: "1" }
   const { stdout } = spawnSync(join(root, "node_modules/.bin/vitest"), words, { cwd: copy, env, encoding: "utf8" })
   expect(stdout).toMatch(/Tests +1 failed/)
 })

@@ -33,6 +33,7 @@ export async function passesAsNobody(test, files, names = /./) {
     PATH: `${checkout}/node_modules/.bin:${process.env.PATH}`,
     NODE_COMPILE_CACHE: join(home, "node"),
     CI: "true",
+    NO_COLOR: "1",
   }
   const words = ["unshare", "-m", "sh", "-c", AS_NOBODY, "sh", root, checkout, ...vitest, ...files]
   const { code, stdout, stderr } = await start(words, { env }).done
