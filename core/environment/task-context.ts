@@ -85,6 +85,7 @@ class Call {
 function contextOf(lease: Lease, call: Call): TaskContext & { readonly [INSIDE]: Inside } {
   const promise = <A>(work: Effect.Effect<A, Error>) => call.promise(work)
   let row: Row | undefined
+  let signal: AbortSignal | undefined
   const exec: TaskContext["exec"] = (argv, options) =>
     promise(Effect.flatMap(lease.workplace, (place) => runCommand(place, { argv }, options?.input)))
   return {
@@ -104,7 +105,10 @@ function contextOf(lease: Lease, call: Call): TaskContext & { readonly [INSIDE]:
       return lease.environment.place.workdir
     },
     get signal() {
-      return call.signal
+      return signal ?? call.signal
+    },
+    set signal(other) {
+      signal = other
     },
     exec,
     callTool: (name, args = {}) => promise(callTool(lease, name, args)),

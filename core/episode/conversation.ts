@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { describe, engineFault, type Fault } from "../errors.ts"
 import { deriveSeed } from "../random.ts"
 import type { Actions } from "../task/actions.ts"
+import { ownCopy } from "../task/own-copy.ts"
 import { endOfStop, firstOf } from "./actions/stops.ts"
 import { cutText } from "./actions/truncation.ts"
 import type { ChatEngine, Generation, Sampling, TokenEngine, TurnRequest } from "./engine.ts"
@@ -111,7 +112,7 @@ class InTokens implements Conversation {
       maxTokens,
       seed: deriveSeed(seed, ++this.#turn),
       stopIds: this.#stopIds,
-      prompt: ledger.ids(),
+      prompt: this.#engine.borrowsPrompt ? ledger.ids() : ledger.ids().slice(),
       media: ledger.media,
       ...(strings.length > 0 && { stops: { strings, within } }),
     }
@@ -149,8 +150,8 @@ function flawIn({ ids, logprobs, versions }: Generation, { maxTokens, stopIds }:
 /** A chat API drops a stop string without saying which it met, so it is sent none, and its turn is cut here. */
 function inMessages(engine: ChatEngine, opening: Opening): Conversation {
   const { actions } = opening
-  const tools = actions ? [] : opening.tools
-  const messages: Array<Message> = [...opening.instruction]
+  const tools = actions ? [] : ownCopy(opening.tools)
+  const messages: Array<Message> = [...ownCopy(opening.instruction)]
   let promptTokens: number | undefined
   let used = 0
 

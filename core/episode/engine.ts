@@ -58,6 +58,8 @@ export interface TokenEngine extends Serving<TokenEngine> {
   readonly kind: "tokens"
   readonly format: Format
   readonly contextLength: number
+  /** Says that it only reads a request's `prompt`, which is then a view on the episode's ids in place of a copy. */
+  readonly borrowsPrompt?: boolean
   /** Gives `null` when the context is full. */
   generate(request: TurnRequest): Effect.Effect<Generation | null, Fault>
 }

@@ -97,6 +97,7 @@ export class Ledger {
     return this.#ids.subarray(0, this.#length)
   }
 
+  /** Each array has a buffer of its own, which a user may write out whole or hand to a worker. */
   sequence(): Sequence {
     const mask = new Uint8Array(this.responseLength)
     const logprobs = new Float32Array(this.responseLength).fill(Number.NaN)
@@ -109,8 +110,8 @@ export class Ledger {
       logprobs.set(this.#logprobs.subarray(sampled, sampled + end - start), start)
       sampled += end - start
     }
-    const promptIds = this.#ids.subarray(0, this.#promptLength)
-    const responseIds = this.#ids.subarray(this.#promptLength, this.#length)
+    const promptIds = this.#ids.slice(0, this.#promptLength)
+    const responseIds = this.#ids.slice(this.#promptLength, this.#length)
     return { promptIds, responseIds, mask, logprobs, versions, media: this.#media }
   }
 

@@ -47,6 +47,7 @@ export const engineOn = Effect.fnUntraced(function* (servers: Arr.NonEmptyReadon
       kind: "tokens",
       format,
       contextLength,
+      borrowsPrompt: true,
       generate: (request) => sampleTurn(server, request, sameTokenizer),
       load: Effect.flatMap(throttled, (full) => (full ? Effect.succeed(full) : server.load)),
     }

@@ -118,6 +118,41 @@ it("exports any log-probability as a number that gives its 32 bits back", () => 
   expect(exported.logprobs.filter((value, at) => Math.fround(value) !== logprobs[at])).toEqual([])
 })
 
+it("lets a function set its context's row and signal", async () => {
+  function run(context) {
+    const [row, signal] = [{ n: 2 }, AbortSignal.any([context.signal])]
+    Object.assign(context, { row, signal })
+    return context.row === row && context.signal === signal
+  }
+  expect((await play({ evaluators: [run] }, [])).episode.reward).toBe(1)
+})
+
+it("gives a user's engine, and the reader of an episode, ids in buffers of their own", async () => {
+  const script = [call("echo", { text: "x" }), "done"]
+  const handedOn = (ids) => new Int32Array(structuredClone(ids.buffer, { transfer: [ids.buffer] }))
+  const { generate } = scripted(script)
+  const engine = scripted(script, { generate: (asked) => generate({ ...asked, prompt: handedOn(asked.prompt) }) })
+  const { episodes } = await Effect.runPromise(playFile({ tools: [echo] }, engine, { samples: 2 }))
+  const [{ promptIds, responseIds }] = (await play({ tools: [echo] }, script)).episode.sequences
+  expect(episodes.map(({ sequences: [own] }) => [own.promptIds, own.responseIds].map(handedOn))).toEqual(
+    Array(2).fill([promptIds, responseIds]),
+  )
+})
+
+it("lets no change that a chat engine makes to its request reach another episode", async () => {
+  const seen = []
+  const complete = ({ messages, tools }) =>
+    Effect.sync(() => {
+      messages[0].content += "!"
+      tools[0].parameters.required.push("why")
+      seen.push([messages[0].content, ...tools[0].parameters.required])
+      return { reply: { role: "assistant", content: "done" }, cutShort: false, promptTokens: 1, tokens: 1 }
+    })
+  const tools = [{ ...echo, inputSchema: { type: "object", required: ["text"] } }]
+  await Effect.runPromise(playFile({ tools }, { kind: "chat", complete }, { samples: 2, environments: 1 }))
+  expect(seen).toEqual(Array(2).fill(["Go.!", "text", "why"]))
+})
+
 it("exports the shape that trainers read", async () => {
   const { episode } = await play({ name: "t", tools: [echo] }, [call("echo", { text: "é" }), "done"])
   const { sequences, ...rest } = JSON.parse(JSON.stringify(exportEpisode(episode)))
