@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { expect, it } from "vitest"
 import { sum } from "../../core/sum.ts"
 import { pythonPackage } from "../../providers/host/python.ts"
-import { readLog, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
+import { addressOf, readLog, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
 import { diceFolder } from "../support/dice.ts"
 import { pythonWith } from "../support/overlay.ts"
 
@@ -78,8 +78,7 @@ it("tells veRL's engines of stop strings where they take them, and masks an unfi
       cwd,
     },
   )
-  await expect.poll(() => server.output.stdout, { timeout: 120_000 }).toMatch(/"url"/)
-  const served = { TILTYARD_URL: JSON.parse(server.output.stdout).url, PYTHONPATH: pythonPackage }
+  const served = { TILTYARD_URL: await addressOf(server), PYTHONPATH: pythonPackage }
   const script = [await pythonWith("verl"), "-B", join(import.meta.dirname, "actions_verl.py")]
   const noRay = { RAY_ADDRESS: "127.0.0.1:1", RAY_ENABLE_AUTO_CONNECT: "0" }
   const { code, stdout, stderr } = await start(script, { cwd, env: { ...served, ...noRay } }).done

@@ -1,17 +1,16 @@
 /** The official Python client, and VerlTool's own script, against the agent endpoint on a real model with real Python. */
-import { execFileSync } from "node:child_process"
+
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { runtimes, start, summaryOf } from "../support/cli.ts"
+import { addressOf, runtimes, start, summaryOf } from "../support/cli.ts"
 import { folderWith, needs } from "../support/machine.ts"
 import { pythonWith } from "../support/overlay.ts"
 import { SMOL } from "../support/python.ts"
+import { verlToolFolder } from "../support/verltool.ts"
 
-async function serve() {
+function serve() {
   const words = ["serve", "--tool_type", "python_code", "--model", SMOL, "--action_stop_tokens", "</python>"]
-  const { output } = start([...runtimes.node, ...words, "--port", "0", "--json"], { cwd: folderWith() })
-  await expect.poll(() => output.stdout, { timeout: 600_000 }).toMatch(/"url"/)
-  return JSON.parse(output.stdout).url
+  return addressOf(start([...runtimes.node, ...words, "--port", "0", "--json"], { cwd: folderWith() }), 600_000)
 }
 
 /** The model calls Python because it is shown two examples. */
@@ -69,9 +68,7 @@ for kind in "chat_completion", "completion":
 
 it("answers VerlTool's test of its evaluation service", async (test) => {
   needs(test, "bubblewrap", "verltool")
-  const where = "import verl_tool; print(verl_tool.__path__[0])"
-  const folder = execFileSync(process.env.VERLTOOL_PYTHON, ["-c", where], { encoding: "utf8" }).trim()
-  const script = join(folder, "../eval_service/test/test_api.py")
+  const script = join(verlToolFolder(), "../eval_service/test/test_api.py")
   const { code, stdout, stderr } = await start([await pythonWith("engines"), "-c", THEIRS, script, SMOL, await serve()])
     .done
   expect(code, stderr).toBe(0)

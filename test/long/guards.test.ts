@@ -68,19 +68,34 @@ const guards = [
   ],
 ]
 
-it.for(guards)("%s", ([, name, text, broken, tests, also = ["", ""]]) => {
+function copyOfProject() {
   const copy = folderWith()
   const tracked = execFileSync("git", ["ls-tree", "--name-only", "HEAD"], { cwd: root, encoding: "utf8" })
   for (const path of tracked.trim().split("\n")) cpSync(join(root, path), join(copy, path), { recursive: true })
   symlinkSync(join(root, "node_modules"), join(copy, "node_modules"))
+  return copy
+}
+
+function runTests(cwd, tests) {
+  const words = ["run", "--project", "quick", "--bail", "1", ...tests.map((each) => `${each}.test.ts`)]
+  // With an image named, the copy starts no Docker daemon of its own.
+  const env = { ...process.env, TEST_IMAGE: process.env.TEST_IMAGE ?? "none", NO_COLOR: "1" }
+  return spawnSync(join(root, "node_modules/.bin/vitest"), words, { cwd, env, encoding: "utf8" })
+}
+
+it("the tests pass in a copy with nothing broken", () => {
+  const { status, stderr } = runTests(copyOfProject(), [...new Set(guards.map(([, , , , tests]) => tests))])
+  expect(status, stderr).toBe(0)
+})
+
+it.for(guards)("%s", ([, name, text, broken, tests, also = ["", ""]]) => {
+  const copy = copyOfProject()
   const file = join(copy, "core", `${name}.ts`)
   const source = readFileSync(file, "utf8")
   expect([text, also[0]].filter((part) => !source.includes(part))).toEqual([])
   writeFileSync(file, source.replace(...also).replace(text, broken))
 
-  const words = ["run", "--project", "quick", "--bail", "1", `${tests}.test.ts`]
-  // With an image named, the copy starts no Docker daemon of its own.
-  const env = { ...process.env, TEST_IMAGE: process.env.TEST_IMAGE ?? "none", NO_COLOR: "1" }
-  const { stdout } = spawnSync(join(root, "node_modules/.bin/vitest"), words, { cwd: copy, env, encoding: "utf8" })
+  const { stdout, stderr } = runTests(copy, [tests])
   expect(stdout).toMatch(/Tests +1 failed/)
+  expect(stdout + stderr).not.toMatch(/ReferenceError|SyntaxError/)
 })

@@ -1,18 +1,18 @@
 /** Real rows in Parquet files: their ids against the real veRL's, and a real model trained on them. */
-import { readFileSync } from "node:fs"
+
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { formatIn } from "../../providers/engines/tokenizer-files.ts"
 import { templateOf } from "../core/episode/formats/models.ts"
 import { askVerl } from "../providers/trainers/verl/launch.ts"
-import { jsonLines, readLog, summaryOf, tiltyard } from "../support/cli.ts"
+import { readLog, summaryOf, tiltyard } from "../support/cli.ts"
 import { folderWith, needs, onPlatform, root, sharedData } from "../support/machine.ts"
 import { verlRow, writeParquet } from "../support/parquet-rows.ts"
 import { SMOL } from "../support/python.ts"
+import { rowsOf } from "../support/real-rows.ts"
 import { NOTHING, playPolicies } from "../support/recipes.ts"
 import { scripted } from "../support/scripted.ts"
 
-const rowsOf = (file) => jsonLines(readFileSync(join(sharedData, file), "utf8"))
 const gsm8k = () =>
   rowsOf("gsm8k/test.jsonl").map(({ question, answer }) => verlRow("openai/gsm8k", question, answer.split("#### ")[1]))
 const math500 = () =>

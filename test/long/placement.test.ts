@@ -3,13 +3,16 @@ import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import { expect, it } from "vitest"
 import { deriveSeed } from "../../core/random.ts"
-import { killedOften, readLog, summaryOf, tiltyard } from "../support/cli.ts"
+import { killedOften, onceSaid, readLog, summaryOf, tiltyard } from "../support/cli.ts"
 import { folderWith } from "../support/machine.ts"
 
 it("async ends within 0.10 of colocated, and a run killed at five random moments has each step once", async (test) => {
   const folder = folderWith()
-  const seconds = [0, 1, 2, 3, 4].map((kill) => 30 + (deriveSeed("kill", kill) % 240))
-  const moments = seconds.map((each) => () => setTimeout(each * 1000))
+  const kills = [1, 3, 5, 7, 9].map((step) => ({ step, seconds: deriveSeed("kill", step) % 40 }))
+  const moments = kills.map(({ step, seconds }) => async (output) => {
+    await onceSaid(`step ${step}/12:`, 3_600_000)(output)
+    await setTimeout(seconds * 1000)
+  })
   // Side by side, so a thread each.
   const options = { env: { OMP_NUM_THREADS: "1" } }
   const runs = await Promise.all([
@@ -17,7 +20,7 @@ it("async ends within 0.10 of colocated, and a run killed at five random moments
     summaryOf(tiltyard(["train", "--placement", "async", "--out", join(folder, "async"), "--json"], options)),
   ])
   const staleness = runs.map(({ run }) => readLog(run, "steps").map((step) => step.staleness))
-  await test.annotate(JSON.stringify({ killedAfter: seconds, staleness, heldOut: runs.map(({ heldOut }) => heldOut) }))
+  await test.annotate(JSON.stringify({ kills, staleness, heldOut: runs.map(({ heldOut }) => heldOut) }))
 
   for (const { run } of runs) {
     expect(readLog(run, "steps").map(({ step }) => step)).toEqual(Array.from({ length: 12 }, (_, at) => at + 1))

@@ -107,6 +107,7 @@ it("reaches the workers of a running Ray cluster, and keeps the token out of its
 
   const batches = JSON.parse(readFileSync(join(cwd, "batches.json"), "utf8"))
   const played = readLog(summary.run, "episodes").filter(({ split }) => split === "train")
+  expect(batches).toHaveLength(2)
   for (const [index, { tokens }] of batches.entries()) {
     const sequences = played.filter(({ step }) => step === index + 1).flatMap(({ sequences }) => sequences)
     expect(tokens).toHaveLength(4)

@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { expect, it } from "vitest"
 import { sum } from "../../core/sum.ts"
 import { pythonPackage } from "../../providers/host/python.ts"
-import { readLog, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
+import { addressOf, readLog, runtimes, start, summaryOf, tiltyard } from "../support/cli.ts"
 import { diceFolder } from "../support/dice.ts"
 import { pythonWith } from "../support/overlay.ts"
 
@@ -41,8 +41,7 @@ it("samples from vLLM in shared rounds, with too few environments for all, from 
   writeFileSync(join(cwd, "settings.json"), JSON.stringify({ environments: 5, sampling: { maxTokens: 4 } }))
   const flags = ["--model", "model", "--config", "settings.json", "--port", "0", "--out", "run", "--json"]
   const server = start([...runtimes.node, "serve", "task.mjs", ...flags], { cwd })
-  await expect.poll(() => server.output.stdout || server.output.stderr, { timeout: 120_000 }).toMatch(/"url"/)
-  const env = { ...local, TILTYARD_URL: JSON.parse(server.output.stdout).url, PYTHONPATH: pythonPackage }
+  const env = { ...local, TILTYARD_URL: await addressOf(server), PYTHONPATH: pythonPackage }
   const launcher = [
     await pythonWith("trl"),
     "-m",

@@ -4,7 +4,7 @@ import { cpSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import { expect, it } from "vitest"
-import { runtimes, start } from "../support/cli.ts"
+import { addressOf, runtimes, start } from "../support/cli.ts"
 import { jsonApi } from "../support/http.ts"
 import { folderWith, needs } from "../support/machine.ts"
 import { clientOf, verlTool } from "../support/verltool.ts"
@@ -29,8 +29,7 @@ async function ours({ folder, python }, tools, env) {
   const set = tools.flatMap((name) => ["--set", `${name}.python=${python}`])
   const flags = ["--tool_type", files, ...set, "--port", "0", "--sandbox", "process", "--json"]
   const server = start([...runtimes.node, "tools", ...flags], { cwd: folderWith(), env })
-  await expect.poll(() => server.output.stdout || server.output.stderr, { timeout: 240_000 }).toMatch(/"url"/)
-  const { origin } = new URL(JSON.parse(server.output.stdout).url)
+  const { origin } = new URL(await addressOf(server, 240_000))
   expect((await (await fetch(`${origin}/health`)).json()).tools).toEqual([...tools, "finish"])
   return clientOf(origin)
 }

@@ -1,4 +1,5 @@
 /** Our loop against VerlTool's own, on the same sampled ids and the same steps from a tool. */
+
 import { execFileSync } from "node:child_process"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
@@ -15,6 +16,7 @@ import { doer, playActions, saying } from "../support/actions.ts"
 import { needs, onPlatform, root } from "../support/machine.ts"
 import { png, urlOf } from "../support/pictures.ts"
 import { SMOL } from "../support/python.ts"
+import { verlToolFolder } from "../support/verltool.ts"
 
 const STOPS = ["</python>", "```output", "</tool_call>"]
 const STOP_REASONS = {
@@ -25,7 +27,6 @@ const STOP_REASONS = {
   max_response_length_reached: "token_limit",
   max_model_len_exceeded: "token_limit",
 }
-const FIND = "import importlib.util as u; print(u.find_spec('verl_tool').submodule_search_locations[0])"
 const URLS = [png(56, 56), png(140, 84)].map(urlOf)
 
 const textOf = (...words) => fc.array(fc.constantFrom(...words), { maxLength: 14 }).map((all) => all.join(""))
@@ -111,7 +112,7 @@ it.for([
     ...each,
     turns: each.texts.map((text) => [...encode(`${text}<|im_end|>`)]),
   }))
-  const source = execFileSync(process.env.VERLTOOL_PYTHON, ["-c", FIND], { encoding: "utf8" }).trim()
+  const source = verlToolFolder()
   const options = { input: JSON.stringify({ source, folder, sees, cases }), stdio: "pipe", maxBuffer: 2 ** 28 }
   const script = join(import.meta.dirname, "verltool_loop.py")
   const theirs = JSON.parse(execFileSync(await onPlatform(enginePython), ["-B", script], options))

@@ -1,11 +1,13 @@
 /** Our reward managers against VerlTool's own, on the same transcripts. */
+
 import { execFileSync } from "node:child_process"
-import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { managers } from "../../tasks/rewards/verltool/index.ts"
 import { needs, sharedData } from "../support/machine.ts"
 import { pythonWith } from "../support/overlay.ts"
+import { rowsOf } from "../support/real-rows.ts"
+import { verlToolFolder } from "../support/verltool.ts"
 import {
   box,
   CASES,
@@ -18,12 +20,11 @@ import {
   WIKI,
 } from "../tasks/rewards/verltool-cases.ts"
 
-const FIND = "import importlib.util as u; print(u.find_spec('verl_tool').submodule_search_locations[0])"
 /** They give plain accuracy when they validate. */
 const PLAIN = ["torl", "mt_torl", "deepsearch", "sqlcoder", "pixel_reasoner", "simpletir", "audio"]
 
 async function askVerlTool(cases, cwd, validates = false) {
-  const source = execFileSync(process.env.VERLTOOL_PYTHON, ["-c", FIND], { encoding: "utf8" }).trim()
+  const source = verlToolFolder()
   const input = JSON.stringify({ source, cases, validates, prompt: PROMPT })
   const argv = ["-B", join(import.meta.dirname, "verltool_rewards.py")]
   const options = { input, cwd, encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 28 }
@@ -53,8 +54,6 @@ async function bothOn(cases, split = "dataset") {
   const { rewards } = await askVerlTool(cases, folder, split === "heldOut")
   return { episodes, ours: episodes.map(({ reward }) => rounded(reward)), theirs: rewards.map(rounded) }
 }
-
-const rowsOf = (file) => readFileSync(join(sharedData, file), "utf8").trim().split("\n").map(JSON.parse)
 
 it("gets from VerlTool the rewards that the quick test lists for it", async (test) => {
   needs(test, "verltool")

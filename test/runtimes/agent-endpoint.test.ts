@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import OpenAI from "openai"
 import { expect, it } from "vitest"
-import { runtimes, start, tiltyard } from "../support/cli.ts"
+import { addressOf, runtimes, start, tiltyard } from "../support/cli.ts"
 import { fakeVllm } from "../support/engines/vllm.ts"
 import { chatApi } from "../support/http.ts"
 import { descendantsOf, folderWith, needs } from "../support/machine.ts"
@@ -75,9 +75,8 @@ it("serves VerlTool's tools with its evaluation service's flags", async (test) =
   const cwd = folderWith({ stops: "```output\n" })
   const own = ["--tool_type", "python_code", "--max_turns", "1", "--min_turns", "0", "--action_stop_tokens", "stops"]
   const cutting = ["--max_obs_length", "13", "--truncate_obs_side", "right", "--enable_mtrl", "False"]
-  const { output } = start([...runtimes.node, "serve", ...own, ...cutting, ...engine, "--port", "0", "--json"], { cwd })
-  await expect.poll(() => output.stdout || output.stderr, LONG).toMatch(/"url"/)
-  const client = new OpenAI({ baseURL: JSON.parse(output.stdout).url, apiKey: "sk-proj-1234567890" })
+  const server = start([...runtimes.node, "serve", ...own, ...cutting, ...engine, "--port", "0", "--json"], { cwd })
+  const client = new OpenAI({ baseURL: await addressOf(server), apiKey: "sk-proj-1234567890" })
 
   const transcript = `${action}\n012345678901(truncated)...${action} is unrun.`
   const chat = await client.chat.completions.create({ model: "policy", messages })

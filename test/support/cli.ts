@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process"
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
-import { onTestFinished } from "vitest"
+import { expect, onTestFinished, vi } from "vitest"
 import { root } from "./machine.ts"
 
 const entry = join(root, "runtimes/cli/tiltyard.ts")
@@ -40,6 +40,12 @@ export async function summaryOf(finished) {
   return JSON.parse(stdout)
 }
 
+/** The address that a server says under `--json`, once it listens. */
+export async function addressOf({ output }, timeout = 120_000) {
+  await expect.poll(() => output.stdout || output.stderr, { timeout }).toMatch(/"url"/)
+  return JSON.parse(output.stdout).url
+}
+
 export const jsonLines = (text) =>
   text
     .split("\n")
@@ -47,6 +53,10 @@ export const jsonLines = (text) =>
     .map((line) => JSON.parse(line))
 
 export const readLog = (run, log) => jsonLines(readFileSync(join(run, `${log}.jsonl`), "utf8"))
+
+/** A moment for `killedOften`: when the command has said this. */
+export const onceSaid = (pattern, timeout) => (output) =>
+  vi.waitFor(() => void expect(output.stderr).toMatch(pattern), { timeout, interval: 10 })
 
 /** Gives the same command again after each `kill -9`, as a requeued job would. `moments` each wait for when to kill. */
 export async function killedOften(args, moments, options) {

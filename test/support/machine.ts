@@ -6,6 +6,7 @@ import { dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { onTestFinished, vi } from "vitest"
 import { platform } from "../../runtimes/platform.ts"
+import { canStartDocker } from "./daemon.ts"
 
 export const root = resolve(import.meta.dirname, "../..")
 export const sharedData = resolve(root, "../shared/data")
@@ -17,8 +18,10 @@ const works = (program, ...args) => spawnSync(program, args).status === 0
 const present = {
   process: () => true,
   root: () => process.getuid() === 0,
+  dockerd: canStartDocker,
   docker: () => process.env.TEST_DOCKER_PID,
-  apptainer: () => process.env.TEST_IMAGE && works("apptainer", "--version") && works("unshare", "-r", "true"),
+  apptainerProgram: () => works("apptainer", "--version") && works("unshare", "-r", "true"),
+  apptainer: () => process.env.TEST_IMAGE && present.apptainerProgram(),
   kubernetes: () => process.env.TEST_CLUSTER === "kubernetes",
   ray: () => process.env.TEST_CLUSTER === "ray",
   registry: () => present.docker() && works("docker-registry", "--version"),

@@ -1,8 +1,12 @@
 /** Plays real rows through a recipe, with each row's own answer and with the next row's. */
+import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
+import { jsonLines } from "./cli.ts"
 import { sharedData } from "./machine.ts"
 import { playPolicies } from "./recipes.ts"
+
+export const rowsOf = (file) => jsonLines(readFileSync(join(sharedData, file), "utf8"))
 
 /** Gives, for each policy, the lines of the file that scored 1. */
 export async function linesThatPass(recipe, file, policies, options = {}) {

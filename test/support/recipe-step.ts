@@ -1,4 +1,5 @@
 /** One step of `train` on a recipe, with its own settings. Every other episode is the solution, so that a weak policy has a gradient. */
+
 import { join } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -9,6 +10,7 @@ import { solutionEngine } from "../../core/episode/solution.ts"
 import { train } from "../../core/training/train.ts"
 import { prepareJob } from "../../runtimes/input/prepare-job.ts"
 import { openTraining } from "../../runtimes/jobs.ts"
+import { recipeNames } from "../../tasks/recipes/index.ts"
 import { readLog } from "./cli.ts"
 import { folderWith, needs, onPlatform } from "./machine.ts"
 import { askPython } from "./python.ts"
@@ -67,7 +69,7 @@ def weights(name):
 base, trained = map(weights, given)
 result = max(float(np.abs(trained[key] - each).max()) for key, each in base.items())`
 
-export const RECIPES = ["math", "search", "sql", "vision", "research", "swe", "apps", "code", "browser"]
+export const RECIPES = recipeNames.filter((name) => name !== "quickstart")
 
 export function expectToLearnOnEach(models) {
   it.for(RECIPES)("changes its weights in one step on %s", async (recipe, test) => {

@@ -2,8 +2,8 @@
 import { Client } from "@modelcontextprotocol/sdk/client/index.js"
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js"
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
-import { expect, onTestFinished } from "vitest"
-import { runtimes, start } from "./cli.ts"
+import { onTestFinished } from "vitest"
+import { addressOf, runtimes, start } from "./cli.ts"
 import { folderWith } from "./machine.ts"
 import { withShell } from "./sandboxed.ts"
 
@@ -13,8 +13,7 @@ export const taskFile = (file = {}) =>
 export async function serving(file, flags = [], { runtime = "node", env } = {}) {
   const cwd = folderWith({ "task.json": taskFile(file) })
   const server = start([...runtimes[runtime], "serve", "task.json", "--port", "0", "--json", ...flags], { cwd, env })
-  await expect.poll(() => server.output.stdout || server.output.stderr, { timeout: 50_000 }).toMatch(/"url"/)
-  const { url } = JSON.parse(server.output.stdout)
+  const url = await addressOf(server)
   async function ask(method, path, body) {
     const response = await fetch(url + path, { method, body: body && JSON.stringify(body) })
     return { status: response.status, ...(response.status === 204 ? {} : await response.json()) }

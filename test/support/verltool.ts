@@ -1,8 +1,13 @@
 /** A real VerlTool server, for the length of one test. It confines nothing, so it is given only harmless actions. */
+import { execFileSync } from "node:child_process"
 import { createServer } from "node:net"
 import { expect } from "vitest"
 import { start } from "./cli.ts"
 import { folderWith } from "./machine.ts"
+
+const FIND = "import importlib.util as u; print(u.find_spec('verl_tool').submodule_search_locations[0])"
+
+export const verlToolFolder = () => execFileSync(process.env.VERLTOOL_PYTHON, ["-c", FIND], { encoding: "utf8" }).trim()
 
 export const freePort = () =>
   new Promise((resolve) => {

@@ -6,7 +6,7 @@ import { expect, it } from "vitest"
 import { parseAllDocuments } from "yaml"
 import { PERMISSIONS } from "../../../providers/sandboxes/kubernetes/namespace.ts"
 import { summaryOf, tiltyard } from "../../support/cli.ts"
-import { kubeconfig, kubectl } from "../../support/clusters/kubernetes.ts"
+import { kubeconfig, kubectl } from "../../support/clusters/kubectl.ts"
 import { heldRun, inCluster, SLOWLY } from "../../support/clusters/watching.ts"
 import { folderWith, root } from "../../support/machine.ts"
 

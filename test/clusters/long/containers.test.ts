@@ -8,13 +8,14 @@ import { startNode } from "../../support/clusters/ray.ts"
 import { KIND } from "../../support/clusters/watching.ts"
 import { startDocker } from "../../support/daemon.ts"
 import { makeNodeImage } from "../../support/image.ts"
-import { folderWith } from "../../support/machine.ts"
+import { folderWith, needs } from "../../support/machine.ts"
 import { inSandboxes, sh, shellServerFile } from "../../support/sandboxed.ts"
 import { observations, playTasks, scripted } from "../../support/scripted.ts"
 
 const SHARED = process.env.TEST_CLUSTER_FOLDER
 
-it.runIf(KIND === "ray")("runs an image under each", async () => {
+it.runIf(KIND === "ray")("runs an image under each", async (test) => {
+  needs(test, "dockerd", "apptainerProgram")
   const image = makeNodeImage(join(folderWith({}, SHARED), "root"), process.execPath)
   vi.stubEnv("TMPDIR", SHARED)
   const docker = await startDocker().finally(() => vi.unstubAllEnvs())

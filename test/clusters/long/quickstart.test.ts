@@ -7,7 +7,7 @@ import { setTimeout } from "node:timers/promises"
 import { expect, it, onTestFinished } from "vitest"
 import { kill } from "../../../providers/host/spawn.ts"
 import { jsonLines, readLog, runtimes, start, summaryOf, tiltyard } from "../../support/cli.ts"
-import { ADDRESS, itemsOf, kubectl } from "../../support/clusters/kubernetes.ts"
+import { ADDRESS, itemsOf, kubectl } from "../../support/clusters/kubectl.ts"
 import { cutLink, mendLink } from "../../support/clusters/ray.ts"
 import { inCluster, KIND, SLOWLY } from "../../support/clusters/watching.ts"
 import { descendantsOf, folderWith, root } from "../../support/machine.ts"
@@ -93,7 +93,7 @@ it("has every episode once, no fault as a reward, and nothing left, through loss
   async function untilPlaying(after) {
     const playing = async () => {
       const metrics = await (await fetch("http://127.0.0.1:9100/metrics")).text()
-      return steps() >= after && Number(/\{place="run"\} (\d+)/.exec(metrics)?.[1]) >= 8
+      return steps() >= after && Number(/place_episodes\{place="run"\} (\d+)/.exec(metrics)?.[1]) >= 8
     }
     const ended = first.done.then(({ stderr }) => Promise.reject(new Error(stderr)))
     ended.catch(() => {})

@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "n
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { beforeAll, expect, it, vi } from "vitest"
-import { killedOften, readLog, runtimes, start, summaryOf, tiltyard } from "../../support/cli.ts"
+import { killedOften, onceSaid, readLog, runtimes, start, summaryOf, tiltyard } from "../../support/cli.ts"
 import { descendantsOf, folderWith, needs, stillRunning } from "../../support/machine.ts"
 import { askPython } from "../../support/python.ts"
 import { byteTokenizer } from "../../support/scripted.ts"
@@ -51,8 +51,7 @@ function project(settings = {}) {
   }
 }
 
-const seen = (pattern) => (output) =>
-  vi.waitFor(() => void expect(output.stderr).toMatch(pattern), { timeout: 300_000, interval: 10 })
+const seen = (pattern) => onceSaid(pattern, 300_000)
 const stepsIn = (run) => readLog(run, "steps").map(({ step }) => step)
 
 it("killed again and again, ends with the episodes and the weights of a run that never was", async () => {

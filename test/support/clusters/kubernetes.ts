@@ -1,86 +1,16 @@
 /** A real cluster of one node, in our network namespace. It changes nothing machine-wide, and pulls no image. */
-import { execFile, execFileSync, spawnSync } from "node:child_process"
-import { createHash, generateKeyPairSync, randomUUID } from "node:crypto"
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { execFileSync, spawnSync } from "node:child_process"
+import { generateKeyPairSync, randomUUID } from "node:crypto"
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
-import { promisify } from "node:util"
-import { addToImage, makeImage, makeNodeImage } from "../image.ts"
 import { PATH, startApart } from "./apart.ts"
+import { IMAGES, saveImages } from "./images.ts"
+import { ADDRESS, kubeconfig, kubectl } from "./kubectl.ts"
 
 export const PROGRAMS =
-  "etcd kube-apiserver kube-scheduler kube-controller-manager kubelet kubectl containerd ctr busybox"
+  "etcd kube-apiserver kube-scheduler kube-controller-manager kubelet kubectl containerd ctr busybox ip openssl"
 export const FOLDERS = ["/sys/fs/cgroup/memory", "/usr/lib/cni"]
-export const NAMESPACE = "tiltyard-environments"
-/** `debian` and `user` have its shell, `tar` and `setpriv` in place of BusyBox's. */
-export const IMAGES = {
-  debian: "localhost/yard:debian",
-  root: "localhost/yard:root",
-  user: "localhost/yard:user",
-  pause: "localhost/yard:pause",
-}
-
-/** The node has the API server's service address, so a pod finds it with no proxy. */
-export const ADDRESS = "10.96.0.1"
-
 const DEPLOY = join(import.meta.dirname, "../../../deploy")
-
-export async function kubectl(args, input = "") {
-  const words = ["--kubeconfig", process.env.TEST_ADMIN_KUBECONFIG, "--cache-dir", "", "-n", NAMESPACE, ...args]
-  const running = promisify(execFile)("kubectl", words, { maxBuffer: 2 ** 26 })
-  running.child.stdin.on("error", () => {}).end(typeof input === "string" ? input : JSON.stringify(input))
-  return (await running).stdout
-}
-
-export const itemsOf = async (kinds) => JSON.parse(await kubectl(["get", kinds, "-o", "json"])).items
-
-export const kubeconfig = (user, cluster = {}) =>
-  JSON.stringify({
-    apiVersion: "v1",
-    kind: "Config",
-    "current-context": "test",
-    contexts: [{ name: "test", context: { cluster: "test", user: "test", namespace: NAMESPACE } }],
-    clusters: [
-      {
-        name: "test",
-        cluster: { server: `https://${ADDRESS}`, "certificate-authority": process.env.TEST_CLUSTER_CA, ...cluster },
-      },
-    ],
-    users: [{ name: "test", user }],
-  })
-
-/** In the format of `docker save`. */
-function saveImages(folder) {
-  const at = (...path) => join(folder, "images", ...path)
-  const layerOf = (name, root) => {
-    execFileSync("tar", ["-c", "-f", at(`${name}.tar`), "-C", root, "."])
-    rmSync(root, { recursive: true })
-    return {
-      file: `${name}.tar`,
-      id: createHash("sha256")
-        .update(readFileSync(at(`${name}.tar`)))
-        .digest("hex"),
-    }
-  }
-  mkdirSync(at())
-  const small = layerOf("small", makeImage(join(folder, "small")))
-  const withNode = layerOf("node", makeNodeImage(join(folder, "node"), process.execPath))
-  const debian = join(folder, "debian")
-  for (const [from, to] of Object.entries({ dash: "sh", tar: "tar", setpriv: "setpriv" }))
-    addToImage(debian, `/usr/bin/${from}`, `/bin/${to}`)
-  const likeDebian = [withNode, layerOf("debian", debian)]
-  const manifest = [
-    [IMAGES.pause, [small], { Entrypoint: ["/bin/sleep", "2000000"] }],
-    [IMAGES.root, [withNode], {}],
-    [IMAGES.debian, likeDebian, {}],
-    [IMAGES.user, likeDebian, { User: "agent", WorkingDir: "/var/tmp", Env: ["PATH=/usr/local/bin:/bin", "OF=image"] }],
-  ].map(([tag, layers, config], index) => {
-    const architecture = process.arch === "x64" ? "amd64" : process.arch
-    const rootfs = { type: "layers", diff_ids: layers.map(({ id }) => `sha256:${id}`) }
-    writeFileSync(at(`${index}.json`), JSON.stringify({ architecture, os: "linux", config, rootfs }))
-    return { Config: `${index}.json`, RepoTags: [tag], Layers: layers.map(({ file }) => file) }
-  })
-  writeFileSync(at("manifest.json"), JSON.stringify(manifest))
-}
 
 /** A group under our own in every controller. Gives its path, and what removes it. */
 function makeCgroup(name) {

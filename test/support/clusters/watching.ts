@@ -8,7 +8,7 @@ import { descendantsOf, folderWith, processes } from "../machine.ts"
 import { inSandboxes, sandboxFlags, withShell } from "../sandboxed.ts"
 import { playFile, scripted } from "../scripted.ts"
 import { taskFile } from "../serving.ts"
-import { itemsOf } from "./kubernetes.ts"
+import { itemsOf } from "./kubectl.ts"
 
 export const KIND = process.env.TEST_CLUSTER
 
