@@ -118,6 +118,14 @@ it("exports any log-probability as a number that gives its 32 bits back", () => 
   expect(exported.logprobs.filter((value, at) => Math.fround(value) !== logprobs[at])).toEqual([])
 })
 
+it("holds a function that blocks, and is not async, to its time limit", async () => {
+  const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100) === "timed-out"
+  const evaluators = [{ type: "function", run: block, seconds: 0.02 }]
+  const file = { tools: [tool("block", block)], evaluators, limits: { toolSeconds: 0.02 } }
+  const { episode } = await play(file, [call("block")])
+  expect([episode.reward, ...observations(episode)]).toEqual([0, "Error: The call ran out of time."])
+})
+
 it("lets a function set its context's row and signal", async () => {
   function run(context) {
     const [row, signal] = [{ n: 2 }, AbortSignal.any([context.signal])]
