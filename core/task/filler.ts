@@ -1,4 +1,5 @@
 /** Fills rows into a task file. At load it checks each, and notes what their tasks will need. */
+import * as Record from "effect/Record"
 import * as z from "zod"
 import { describe } from "../errors.ts"
 import { type Problem, parseOptions, problemsOf } from "../problems.ts"
@@ -50,16 +51,20 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
   // After the first row, only the keys that a row can change are checked again.
   const varies = (value: unknown) => [...fieldsIn(value).keys()].some((name) => !OURS.includes(name))
   const isVarying = (key: string) => varies(template[key]) || (key === "solution" && typeof solution === "function")
-  const varying = Object.fromEntries(Object.entries(template).filter(([key]) => isVarying(key)))
+  const varying = Record.filter(template, (_, key) => isVarying(key))
+  const fixed = Record.filter(template, (_, key) => !isVarying(key))
   let Varying = z.object(Object.fromEntries(Object.entries(Whole.shape).filter(([key]) => key in varying)))
-  /** The first row's, before any evaluator was given the row. */
+  /** The first row's, before any evaluator was given the row, with the variables that every row reads. */
   let base: Parsed<Spec> | undefined
   /** Whether a row that shares `base` has passed its checks. */
   let isBaseSound = false
   let checked = 0
 
-  function parse<A>(schema: z.ZodType<A>, part: Row, row: Row, { workdir, port } = NOWHERE): Parsed<A> {
-    const filled = fill(part, { PORT: port, ...row, workdir, taskdir: folder }, variables)
+  const filledWith = (part: Row, row: Row, { workdir, port } = NOWHERE) =>
+    fill(part, { PORT: port, ...row, workdir, taskdir: folder }, variables)
+
+  function parse<A>(schema: z.ZodType<A>, part: Row, row: Row, place?: Place): Parsed<A> {
+    const filled = filledWith(part, row, place)
     const value = typeof solution === "function" ? { ...Object(filled.value), solution: solve(row) } : filled.value
     if (filled.problems.length > 0) throw new Problems(filled.problems)
     const { data, error } = schema.safeParse(value, parseOptions)
@@ -83,8 +88,9 @@ export function makeFiller(template: Row, origin: Origin, { variables = {}, eval
   function parseTask(row: Row): Parsed<Spec> {
     if (Object.hasOwn(row, "PORT")) return parse(Whole, template, row)
     if (!base) {
-      base = parse(Whole, template, row)
-      return base
+      const first = parse(Whole, template, row)
+      base = { ...first, variables: filledWith(fixed, row).variables }
+      return first
     }
     const { data, variables } = parse(Varying, varying, row)
     return { data: { ...base.data, ...data }, variables: new Map([...base.variables, ...variables]) }

@@ -219,3 +219,12 @@ describe("MCP-Universe's public tasks", () => {
     expect(played.flat().map(({ reward }) => reward)).toEqual([1, 1, 1, 0, 0, 0])
   })
 })
+
+it("hides a server's variable from the tasks that use that server, and from no other", async () => {
+  withVariables({ YARD_SEARCH_KEY: "customers" })
+  const using = (name) => ({ ...task, mcp_servers: [{ name }], use_specified_server: true })
+  const at = filesWith({ "val.json": ["search", "files"].map(using) })
+  const { problem, taskSet } = await load(at("val.json"), { servers: at("server_list.json"), online: "search" })
+  expect(problem).toBeUndefined()
+  expect([...taskSet.tasks].map((task) => task.redact("customers.csv"))).toEqual(["[secret].csv", "customers.csv"])
+})
