@@ -56,16 +56,8 @@ export const withinTime = <A, E, R>(
   Effect.withFiber((fiber) => {
     const watch = new Stopwatch(fiber.getRef(Clock.Clock))
     const timed = Effect.provideService(Effect.asSome(work), Watches, [...fiber.getRef(Watches), watch])
-    let hasWaited = false
-    const timer = Effect.suspend(() => {
-      hasWaited = true
-      return timeUp(watch, most * 1000)
-    })
-    // `raceFirst` starts the timer only once the work waits, so work that blocked past the limit is made to wait.
-    const inTime = Effect.flatMap(Effect.exit(timed), (exit) =>
-      hasWaited || watch.millis < most * 1000 ? exit : Effect.never,
-    )
-    const raced = Effect.raceFirst(inTime, timer)
+    // `raceFirst` starts the work first, and no timer if that ends without a wait.
+    const raced = Effect.raceFirst(timed, timeUp(watch, most * 1000))
     return Effect.map(raced, (result) => ({ result, seconds: watch.millis / 1000 }))
   })
 

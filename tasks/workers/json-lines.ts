@@ -36,14 +36,20 @@ export const openInbox = Effect.fnUntraced(function* <Message>(
   most: number,
 ) {
   const messages = yield* Queue.unbounded<Message, Cause.Done>()
-  const reading = yield* readJson(output, Message, most, (message) => Queue.offerUnsafe(messages, message)).pipe(
+  let hasEnded = false
+  // In this order, since the queue's end resumes its reader at once.
+  const end = Effect.suspend(() => {
+    hasEnded = true
+    return Queue.end(messages)
+  })
+  yield* readJson(output, Message, most, (message) => Queue.offerUnsafe(messages, message)).pipe(
     Effect.ignore,
-    Effect.andThen(Queue.end(messages)),
+    Effect.andThen(end),
     Effect.forkScoped,
   )
   return {
     /** Gives nothing once no more can come. */
     next: Effect.orElseSucceed(Queue.take(messages), () => undefined),
-    hasEnded: () => reading.pollUnsafe() !== undefined,
+    hasEnded: () => hasEnded,
   }
 })
