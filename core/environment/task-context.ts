@@ -1,5 +1,6 @@
 /** Calls a task's own function with promises in place of Effects, and sorts out whose failure a throw is. */
-import type * as Context from "effect/Context"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -30,19 +31,26 @@ export const callFunction = <A>(
       const call = new Call(lease, services)
       const succeed = (value: A) => resume(call.fault ?? Effect.succeed(value))
       const fail = (error: unknown) => resume(call.fault ?? sortOut(error, by))
-      try {
-        const returned = run(contextOf(lease, call))
-        if (Predicate.isPromiseLike(returned)) returned.then(succeed, fail)
-        else succeed(returned)
-      } catch (error) {
-        fail(error)
-      }
+      const clock = Context.get(services, Clock.Clock)
+      const began = clock.currentTimeMillisUnsafe()
+      const returned = orRejected(() => run(contextOf(lease, call)))
+      // A time limit is looked at only once its work waits. What took no time is spared that.
+      if (!Predicate.isPromiseLike(returned) && clock.currentTimeMillisUnsafe() === began) succeed(returned)
+      else Promise.resolve(returned).then(succeed, fail)
       return Effect.sync(() => {
         call.timeUp.abort()
         lease.environment.spoil()
       })
     }),
   )
+
+function orRejected<A>(run: () => A): A | Promise<never> {
+  try {
+    return run()
+  } catch (error) {
+    return Promise.reject(error)
+  }
+}
 
 const sortOut = (error: unknown, by: Fault["by"]): Fault | Threw =>
   // By name: the task may have imported another copy of the class.
