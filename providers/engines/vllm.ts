@@ -24,7 +24,7 @@ const Choice = z.object({
 })
 
 /** Each id is compared with the one that was sent, so none is checked here. */
-const Prompt = z.custom<Array<number>>(Array.isArray).nullish()
+const Prompt = z.custom<Array<number>>(Array.isArray, "expected an array").nullish()
 
 const Completion = z.compile(
   z.object({

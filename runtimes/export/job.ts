@@ -50,7 +50,8 @@ const formats: Record<string, (asked: Asked) => Effect.Effect<void, BadInput | R
 
 export const exportJob = Effect.fnUntraced(function* (asked: Asked) {
   const isParquet = asked.to?.toLowerCase().endsWith(".parquet")
-  const { folder, to, format = isParquet ? "parquet" : "jsonl" } = asked
+  const { folder, to } = asked
+  const format = asked.format || (isParquet ? "parquet" : "jsonl")
   if (isParquet && ["jsonl", "chat"].includes(format)) {
     return yield* new BadInput({ message: `--format ${format} writes JSON Lines, so ${to} would not be Parquet.` })
   }

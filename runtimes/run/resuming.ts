@@ -56,7 +56,8 @@ export function whyNotResume(stored: Manifest, command: Manifest["command"], tas
   }
   if (stored.tasks !== taskSet.name) return `is a run of ${stored.tasks}, not of ${taskSet.name}.`
   const { rows, task } = digestsOf(taskSet)
-  if (stored.rows && stored.rows !== rows) return "had other rows, or held others out."
+  if (stored.rows && stored.rows !== rows)
+    return "had other rows, or held others out. Rows that name files change when those are moved."
   // One score of two tasks means nothing, where a long training run may well need an evaluator mended.
   if (stored.task && stored.task !== task && command === "eval") return TASK_CHANGED
   const changed = FIXED[command].find((key) => !isDeepStrictEqual(stored.settings[key], settings[key]))
