@@ -39,6 +39,7 @@ it("passes right programs, in every shape of tests", async (test) => {
   await expectRewards([
     [DOUBLE, "def double(x: List[int]):\n    print(x)\n    return 2 * x\nif __name__ == '__main__': input()", 1],
     [checked, "    return x + one()", 1],
+    [DOUBLE, "import sys\nfor name in sys.argv[1:]: open(name)\ndouble = lambda x: 2 * x", 1],
     [checked, "from __future__ import annotations\ndef up(x): return x + 1", 1],
     [[`for v in ${values}: assert same(v) == v and type(same(v)) is type(v)`], "same = lambda v: v", 1],
     [["s = Stack(); s.push(1)", "assert len(s) == 1 and list(s) == s.items == [1] and isinstance(s, Stack)"], stack, 1],

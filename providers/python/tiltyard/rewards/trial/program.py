@@ -49,4 +49,4 @@ class Program(End):
 
 
 def main() -> None:
-    Program().serve(int(sys.argv[1]))
+    Program().serve(int(sys.argv.pop()))
