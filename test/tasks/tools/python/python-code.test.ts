@@ -91,6 +91,14 @@ except ProcessLookupError: print('alone')`,
     expect(await waiting).toBe("unharmed")
   })
 
+  it("say so every time that output was cut, though the program has ended by then", async (test) => {
+    needs(test, "bubblewrap")
+    const { act } = await (await python({ seconds: 50, outputBytes: 50_001 }))()
+    const hasty = py("os.write(1, b'x' * 60_000); os._exit(0)")
+    for (let round = 0; round < 50; round++)
+      expect((await act(hasty)).observation.slice(-200)).toContain("passed the limit of 50001")
+  })
+
   it("make a loop, a hog, a flood or a crash cost only its own call", async (test) => {
     needs(test, "bubblewrap")
     const [hasty, episode] = await Promise.all([

@@ -110,6 +110,9 @@ class Runner:
                 pass
             os.close(file)
         out, err = outputs.values()
+        # It may have ended before the last of its output was read.
+        if how != "time" and self.most in (out.tell(), err.tell()):
+            how = "output"
         head = f"{how} {out.tell()} {err.tell()} {self.place.folder}\n".encode()
         parts = [memoryview(head), memoryview(out)[: out.tell()], memoryview(err)[: err.tell()]]
         sent = os.writev(1, parts)
