@@ -21,6 +21,13 @@ export function plainArray(values: Int32Array | Uint8Array): Array<number> {
   return plain
 }
 
+/** For users, who may write an array's buffer out whole, or hand it to a worker. */
+export const withOwnIds = (sequence: Sequence): Sequence => ({
+  ...sequence,
+  promptIds: sequence.promptIds.slice(),
+  responseIds: sequence.responseIds.slice(),
+})
+
 /** When values outgrow their array, the next has this share more room than they need. */
 const SPARE = 1 / 8
 
@@ -97,7 +104,7 @@ export class Ledger {
     return this.#ids.subarray(0, this.#length)
   }
 
-  /** Each array has a buffer of its own, which a user may write out whole or hand to a worker. */
+  /** Its ids are views, since thousands of episodes may end at once. */
   sequence(): Sequence {
     const mask = new Uint8Array(this.responseLength)
     const logprobs = new Float32Array(this.responseLength).fill(Number.NaN)
@@ -110,8 +117,8 @@ export class Ledger {
       logprobs.set(this.#logprobs.subarray(sampled, sampled + end - start), start)
       sampled += end - start
     }
-    const promptIds = this.#ids.slice(0, this.#promptLength)
-    const responseIds = this.#ids.slice(this.#promptLength, this.#length)
+    const promptIds = this.#ids.subarray(0, this.#promptLength)
+    const responseIds = this.#ids.subarray(this.#promptLength, this.#length)
     return { promptIds, responseIds, mask, logprobs, versions, media: this.#media }
   }
 

@@ -7,6 +7,7 @@ import * as Stream from "effect/Stream"
 import { Pool } from "../environment/pool.ts"
 import { Engine } from "../episode/engine.ts"
 import type { Episode } from "../episode/episode.ts"
+import { withOwnIds } from "../episode/ledger.ts"
 import { RunFailed } from "../errors.ts"
 import { report } from "../progress.ts"
 import { runEpisode } from "./attempts.ts"
@@ -113,4 +114,6 @@ export const rollout = <E, R>(
   requests: Stream.Stream<Request, E, R>,
   options: RolloutOptions = {},
 ): Stream.Stream<Episode, E | RunFailed, R | Pool | Engine> =>
-  Stream.unwrap(Effect.map(makeRollout(options), ({ stream }) => stream(requests)))
+  Stream.unwrap(Effect.map(makeRollout(options), ({ stream }) => stream(requests))).pipe(
+    Stream.map((episode) => ({ ...episode, sequences: episode.sequences.map(withOwnIds) })),
+  )
