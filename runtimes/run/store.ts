@@ -14,6 +14,7 @@ import { inBatches } from "./batches.ts"
 import { beginCheckpoint, clearUnfinished, finishCheckpoint, latestCheckpoint } from "./checkpoints.ts"
 import { flush, writeJson } from "./files.ts"
 import { RUNS, requireFree, runPrefix } from "./finding.ts"
+import { lineEncoder } from "./line-encoder.ts"
 import { type Lock, lockRun } from "./lock.ts"
 import { rewind } from "./rewind.ts"
 
@@ -55,13 +56,14 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
       return broken ?? Effect.tapError(onDisk(work), (error) => Effect.sync(() => (broken = error)))
     }).pipe(oneAtATime.withPermit)
 
-  const append = inBatches((take: () => Arr.NonEmptyReadonlyArray<{ readonly log: string; readonly bytes: Buffer }>) =>
+  const encode = lineEncoder()
+  const append = inBatches((take: () => Arr.NonEmptyReadonlyArray<{ readonly log: string; readonly text: string }>) =>
     write(async () => {
       // In their order, also between logs: a toolset comes before the episodes that name it.
       for (const lines of Arr.groupWith(take(), (a, b) => a.log === b.log)) {
         const file = join(folder, `${lines[0].log}.jsonl`)
         unflushed.add(file)
-        await appendFile(file, Buffer.concat(lines.map(({ bytes }) => bytes)))
+        await appendFile(file, encode(lines.map(({ text }) => text)))
       }
     }),
   )
@@ -70,7 +72,7 @@ export const openStore = Effect.fnUntraced(function* (manifest: Manifest, held?:
     folder,
     modelFolder: join(folder, "model"),
     past,
-    append: (log, line) => Effect.suspend(() => append({ log, bytes: Buffer.from(`${JSON.stringify(line)}\n`) })),
+    append: (log, line) => Effect.suspend(() => append({ log, text: JSON.stringify(line) })),
     commit: Effect.fnUntraced(
       function* (checkpoint, fill) {
         const partial = yield* onDisk(() => beginCheckpoint(folder))
