@@ -1,10 +1,11 @@
 /** A process that holds a sandbox's namespaces open, out of its commands' sight. It ends when its input closes. */
+import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { lastWords } from "../../core/environment/command.ts"
 import { environmentFault } from "../../core/errors.ts"
-import { isAlive, linesOf, spawn } from "../host/spawn.ts"
+import { linesOf, spawn } from "../host/spawn.ts"
 
 export const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -23,7 +24,8 @@ export const startHolder = Effect.fnUntraced(function* (
   const ended = yield* lastWords(holder)
   const pid = yield* Stream.runHead(linesOf(holder.stdout))
   if (Option.isNone(pid)) return yield* environmentFault(`${enter[0]} ${yield* ended}`)
-  const isThere = () => holder.isRunning() && isAlive(Number(pid.value))
+  // One that is killed leaves its namespaces, and commands fail to enter, well before it has unmounted them and ended.
+  const isThere = () => holder.isRunning() && existsSync(`/proc/${pid.value}/ns/mnt`)
   return {
     pid: pid.value,
     check: Effect.suspend(() => (isThere() ? Effect.void : environmentFault("The sandbox was lost."))),
