@@ -63,7 +63,8 @@ export async function playInChaos(kind, count, stateless) {
     file.dataset.map(({ n }) => n),
   )
   for (const episode of episodes.filter(({ reward }) => reward !== null)) {
-    expect([episode.reward, ...observations(episode)]).toEqual([episode.task.split("/")[1] % 2, "1\n", "all sent"])
+    const due = [episode.task.split("/")[1] % 2, "1\n", "all sent"]
+    expect([episode.reward, ...observations(episode)], JSON.stringify(episode.verdicts)).toEqual(due)
   }
   const retried = episodes.flatMap((episode) => episode.retried).length
   const faults = episodes.filter(({ reward }) => reward === null).length
