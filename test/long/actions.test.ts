@@ -78,7 +78,7 @@ it("tells veRL's engines of stop strings where they take them, and masks an unfi
       cwd,
     },
   )
-  const served = { TILTYARD_URL: await addressOf(server), PYTHONPATH: pythonPackage }
+  const served = { TILTYARD_URL: await addressOf(server, 120_000), PYTHONPATH: pythonPackage }
   const script = [await pythonWith("verl"), "-B", join(import.meta.dirname, "actions_verl.py")]
   const noRay = { RAY_ADDRESS: "127.0.0.1:1", RAY_ENABLE_AUTO_CONNECT: "0" }
   const { code, stdout, stderr } = await start(script, { cwd, env: { ...served, ...noRay } }).done

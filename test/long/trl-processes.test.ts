@@ -41,7 +41,7 @@ it("samples from vLLM in shared rounds, with too few environments for all, from 
   writeFileSync(join(cwd, "settings.json"), JSON.stringify({ environments: 5, sampling: { maxTokens: 4 } }))
   const flags = ["--model", "model", "--config", "settings.json", "--port", "0", "--out", "run", "--json"]
   const server = start([...runtimes.node, "serve", "task.mjs", ...flags], { cwd })
-  const env = { ...local, TILTYARD_URL: await addressOf(server), PYTHONPATH: pythonPackage }
+  const env = { ...local, TILTYARD_URL: await addressOf(server, 120_000), PYTHONPATH: pythonPackage }
   const launcher = [
     await pythonWith("trl"),
     "-m",

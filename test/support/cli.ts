@@ -41,7 +41,7 @@ export async function summaryOf(finished) {
 }
 
 /** The address that a server says under `--json`, once it listens. */
-export async function addressOf({ output }, timeout = 120_000) {
+export async function addressOf({ output }, timeout = 50_000) {
   await expect.poll(() => output.stdout || output.stderr, { timeout }).toMatch(/"url"/)
   return JSON.parse(output.stdout).url
 }

@@ -1,3 +1,4 @@
+/** `tiltyard tools`, for the length of one test. */
 import { addressOf, runtimes, start } from "./cli.ts"
 import { folderWith } from "./machine.ts"
 import { clientOf } from "./verltool.ts"

@@ -1,3 +1,4 @@
+/** What a node does for each call. A sandbox lasts as long as the call that opened it. */
 import { mkdirSync } from "node:fs"
 import { join, resolve } from "node:path"
 import * as Deferred from "effect/Deferred"
